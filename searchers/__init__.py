@@ -1,0 +1,1 @@
+"""Swarm searchers for Ray Tune."""

@@ -1,0 +1,1 @@
+"""Describes a sweep, runs it, and records it."""

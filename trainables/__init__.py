@@ -1,0 +1,1 @@
+"""The captioner: data, encoders, models, training and scores."""
