@@ -1,0 +1,1 @@
+"""From a trained network to captions: beam search, sampling, and consensus among them."""

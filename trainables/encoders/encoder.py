@@ -1,0 +1,141 @@
+"""Turns images into features: one vector for the whole image, then one for each cell of a grid."""
+
+import copy
+import hashlib
+import json
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import asdict, dataclass
+from functools import cached_property
+from itertools import islice
+from typing import Any, TypeVar
+
+import numpy as np
+import timm
+import torch
+from PIL import Image
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from trainables.encoders.efficientnet import efficientnet_b0
+from trainables.hardware import best_device, fast_dtype, to_device
+from trainables.models.attention import GRID
+
+# Part of the cache key: raise it with any change to how pixels become features.
+PREPROCESSING_VERSION = 1
+MOST_TUNED_BLOCKS = 4
+
+Item = TypeVar("Item")
+
+
+@dataclass(frozen=True)
+class EncoderSpec:
+    architecture: str  # timm's name
+    size: int  # the whole image is resized to this square, so nothing is cropped away
+    mean: Sequence[float]
+    std: Sequence[float]
+
+
+class Grid(nn.Module):
+    """[images, channels, height, width] to [images, 1 + GRID², channels], the mean first."""
+
+    def forward(self, maps: Tensor) -> Tensor:
+        cells = F.adaptive_avg_pool2d(maps, GRID).flatten(2).transpose(1, 2)
+        return torch.cat([maps.mean((2, 3))[:, None], cells], dim=1)
+
+
+class TimmFeatures(nn.Module):
+    """Any timm network, whichever way round it lays out its features."""
+
+    def __init__(self, network: Any) -> None:
+        super().__init__()
+        self.network, self.grid = network, Grid()
+
+    def forward(self, pixels: Tensor) -> Tensor:
+        features = self.network.forward_features(pixels)
+        if features.ndim == 4:
+            channels_first = features.shape[1] == self.network.num_features
+            return self.grid(features if channels_first else features.permute(0, 3, 1, 2))
+        side = math.isqrt(features.shape[1])
+        pooled = self.grid(features[:, -side * side :].transpose(1, 2).unflatten(2, (side, side)))
+        if getattr(self.network, "global_pool", None) == "token":
+            pooled[:, 0] = features[:, 0]
+        return pooled
+
+
+class Encoder:
+    def __init__(self, spec: EncoderSpec, weights: dict[str, Tensor]) -> None:
+        self.spec, self.weights = spec, weights
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # Each process builds the network for its own hardware.
+        return Encoder, (self.spec, self.weights)
+
+    @property
+    def tunable(self) -> bool:
+        """Whether its last blocks can be trained."""
+        return self.spec.architecture.partition(".")[0] == "efficientnet_b0"
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """Changes with the weights or the preprocessing."""
+        digest = hashlib.sha256(json.dumps([PREPROCESSING_VERSION, asdict(self.spec)]).encode())
+        for name in sorted(self.weights):
+            digest.update(self.weights[name].contiguous().numpy().tobytes())
+        return digest.hexdigest()[:16]
+
+    @cached_property
+    def _stages(self) -> nn.Sequential:
+        network = timm.create_model(self.spec.architecture, num_classes=0).eval()
+        network.load_state_dict(self.weights)
+        if self.tunable:
+            *body, head = efficientnet_b0(network.state_dict())
+            return nn.Sequential(*body, nn.Sequential(head, Grid()))
+        return nn.Sequential(TimmFeatures(network))
+
+    @cached_property
+    def _fast_stages(self) -> nn.Sequential:
+        device = best_device()
+        stages = copy.deepcopy(self._stages).to(device, fast_dtype(device))
+        return stages.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+
+    def top(self, blocks: int) -> nn.Module:
+        """A trainable copy of the last blocks: it finishes what `encode` gives at that depth."""
+        return copy.deepcopy(self._stages[-blocks - 1 :]) if blocks else nn.Identity()
+
+    def pixels(self, image: Image.Image) -> np.ndarray:
+        size = self.spec.size
+        return np.asarray(image.resize((size, size), Image.Resampling.BICUBIC, reducing_gap=3))
+
+    def encode(
+        self, images: Iterable[Image.Image], depths: Iterable[int] = (0,)
+    ) -> Iterator[dict[int, Tensor]]:
+        """Yields batches of float16 activations by depth, for RGB images.
+
+        Depth 0 is the features. Depth n is the input of the last n blocks.
+        """
+        size = 64 if best_device().type == "cuda" else 8  # few enough to stay in a CPU's cache
+        for batch in batched(map(self.pixels, images), size):
+            # Kernels round by the batch's shape: with one shape, equal pixels give equal features.
+            padded = np.stack(batch + batch[:1] * (size - len(batch)))
+            activations = self._run(torch.from_numpy(padded))
+            yield {depth: activations[depth][: len(batch)].half().cpu() for depth in depths}
+
+    @torch.no_grad()
+    def _run(self, pixels: Tensor) -> dict[int, Tensor]:
+        device = best_device()
+        mean, std = (255 * torch.tensor(v, device=device) for v in (self.spec.mean, self.spec.std))
+        x = ((to_device(pixels, device) - mean) / std).to(fast_dtype(device)).permute(0, 3, 1, 2)
+        activations = {}
+        for position, stage in enumerate(self._fast_stages):
+            blocks_left = len(self._fast_stages) - 1 - position
+            if blocks_left <= MOST_TUNED_BLOCKS:
+                activations[blocks_left] = x
+            x = stage(x)
+        return activations | {0: x}
+
+
+def batched(items: Iterable[Item], size: int) -> Iterator[list[Item]]:
+    remaining = iter(items)
+    while batch := list(islice(remaining, size)):
+        yield batch

@@ -1,0 +1,37 @@
+"""Multi-head attention from each word to the image's grid."""
+
+import torch
+from torch import Tensor, nn
+
+GRID = 4  # cells along each side
+HEADS = 4
+
+
+class GridAttention(nn.Module):
+    """Ordinary multi-head attention, rearranged for many words and few cells.
+
+    The query and output projections are folded into each image's keys and values, once, which
+    leaves two small matrix products for each word.
+    """
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        head_width = -(-width // HEADS)
+        self.key_and_value = nn.Linear(width, 2 * HEADS * head_width)
+        self.query = nn.Parameter(torch.randn(HEADS, head_width, width) * width**-0.5)
+        self.output = nn.Parameter(torch.randn(HEADS, head_width, width) * width**-0.5)
+
+    def prepare(self, cells: Tensor) -> tuple[Tensor, Tensor]:
+        """[images, cells, width] to keys and values, each [images, heads × cells, width]."""
+        keys, values = self.key_and_value(cells).unflatten(-1, (2, HEADS, -1)).unbind(2)
+        keys = torch.einsum("ichd,hdw->ihcw", keys * keys.shape[-1] ** -0.5, self.query)
+        values = torch.einsum("ichd,hdw->ihcw", values, self.output)
+        return keys.flatten(1, 2), values.flatten(1, 2)
+
+    @staticmethod
+    def weights(words: Tensor, keys: Tensor) -> Tensor:
+        """[images, words, width] to [images, words, heads, cells]."""
+        return (words @ keys.transpose(1, 2)).unflatten(-1, (HEADS, -1)).softmax(-1)
+
+    def forward(self, words: Tensor, keys: Tensor, values: Tensor) -> Tensor:
+        return self.weights(words, keys).flatten(2) @ values

@@ -1,0 +1,69 @@
+"""Self-critical training (Rennie et al. 2017): samples that beat their siblings are reinforced."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+
+import numpy as np
+import torch
+
+from trainables.decoding.search import Writer
+from trainables.hardware import mixed_precision
+from trainables.metrics.cider import Cider, Rarity
+from trainables.models.batches import Captions, make_batch
+from trainables.models.network import CaptionNetwork
+from trainables.training.examples import Examples
+from trainables.training.settings import Settings
+from trainables.training.trainer import Trainer
+from trainables.vocabulary import END, SPECIAL_TOKENS, START, Sentence, Vocabulary
+
+SAMPLES = 5  # for each image and direction
+LEARNING_RATE = 3e-4
+
+
+def _framed(sentence: Sentence) -> Sentence:
+    """With its ends counted as words, a caption gains nothing by stopping at "in the"."""
+    return (SPECIAL_TOKENS[START], *sentence, SPECIAL_TOKENS[END])
+
+
+class SelfCritic:
+    def __init__(
+        self,
+        network: CaptionNetwork,
+        examples: Examples,
+        references: Sequence[Sequence[Sentence]],
+        vocabulary: Vocabulary,
+        seed: int,
+    ) -> None:
+        settings = replace(
+            Settings(), lr=LEARNING_RATE, encoder_lr=0, weight_decay=0, label_smoothing=0
+        )
+        self.trainer = Trainer(network.requires_grad_(), examples, settings, seed)
+        self._vocabulary, self._longest = vocabulary, examples.text.longest_draft
+        self._references = [[_framed(sentence) for sentence in group] for group in references]
+        self._rarity = Rarity(self._references)
+
+    def train(self, batches: Iterable[np.ndarray]) -> float:
+        """Returns the samples' mean reward."""
+        torch.manual_seed(hash((self.trainer.seed, self.trainer.steps)))
+        return float(np.mean([self._step(images) for images in batches]))
+
+    def _step(self, images: np.ndarray) -> float:
+        network, device = self.trainer.network.eval(), self.trainer.examples.device
+        activations = self.trainer.examples.activations(images)
+        cider = Cider([self._references[image] for image in images], self._rarity)
+        owners = np.repeat(np.arange(len(images)), SAMPLES)
+        directions, rewards = [], []
+        with torch.no_grad(), mixed_precision(device):
+            sight = network.look(activations)
+            for direction in range(len(network.cores)):
+                noise = torch.rand(self._longest, len(images), SAMPLES, device=device)
+                drafts = Writer(network, sight, direction, self._longest).samples(noise)
+                sentences = drafts.sentences(self._vocabulary, direction)
+                reward = cider.score([_framed(s) for group in sentences for s in group], owners)
+                siblings = reward.reshape(-1, SAMPLES)
+                advantage = (siblings - siblings.mean(1, keepdims=True)).flatten() / len(owners)
+                tokens = drafts.tokens.flatten(0, 1).cpu().numpy()
+                directions.append(Captions(tokens, owners, advantage))
+                rewards.append(reward.mean())
+        self.trainer.learn(activations, make_batch(directions, len(images), device))
+        return float(np.mean(rewards))

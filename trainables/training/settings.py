@@ -1,0 +1,20 @@
+"""The hyperparameters of a trial."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Settings:
+    """A search space may name any of these."""
+
+    epochs: int = 12
+    lr: float = 3e-3
+    hidden_size: int = 256
+    dropout: float = 0.3
+    batch_size: int = 32  # images, each with all its captions
+    weight_decay: float = 0.1
+    label_smoothing: float = 0.1
+    cell: str = "standard"
+    pooling: str = "mean"
+    tuned_blocks: int = 0
+    encoder_lr: float = 1e-4
