@@ -1,0 +1,134 @@
+"""Shares out training: whether a free worker starts a new trial or resumes one, and which.
+
+Trials may pause at rungs: their first step, and then every threefold of it. The steps from one rung
+to the next are a stage, and each stage gets about as much training as the first steps have had.
+"""
+
+import bisect
+import math
+
+import numpy as np
+
+from searchers.forecast import Model
+from searchers.history import History, Record
+
+RUNG_FACTOR = 3
+STAGE_SHARE = 1.0
+SHARE_GROWTH = 1.0
+MAX_PAUSED = 32  # each holds a checkpoint
+PATIENCE = 8  # reports without a gain
+GATE = 0.0
+FINAL_SHARE = 0.3  # of a time budget, at most, is kept for finishing trials
+AHEAD = 0.0
+
+
+class Allocator:
+    def __init__(self, history: History, model: Model) -> None:
+        self._history, self._model = history, model
+
+    def at_rung(self, record: Record) -> bool:
+        rungs = self._rungs()
+        previous = record.steps[-2] if len(record.steps) > 1 else 0
+        return _stage(record.step, rungs) > _stage(previous, rungs)
+
+    def is_trusted(self, record: Record) -> bool:
+        """The default configuration trains on for as long as it is among the better half."""
+        if record.origin != "given" or record is not next(iter(self._history.records.values())):
+            return False
+        forecast = self._model.forecast()
+        better = (forecast.finals < forecast.finals[forecast.records.index(record)]).sum()
+        return not _stalled(record) and better <= max(2, len(forecast.records) / 2)
+
+    def is_behind(self, record: Record) -> bool:
+        """ASHA's test, for swarms that can't wait: outside the best third at this step."""
+        rivals = [
+            other.lowest[bisect.bisect_left(other.steps, record.step)]
+            for other in self._history.records.values()
+            if other.step >= record.step and other.steps
+        ]
+        return sum(loss < record.loss for loss in rivals) >= len(rivals) / RUNG_FACTOR
+
+    def next_to_resume(self, may_start: bool) -> Record | None:
+        """The paused trial that should train next. None means a new trial, or that all is done."""
+        history = self._history
+        paused = history.paused()
+        if not paused or history.seconds_left <= 0:
+            return None
+        gains = self._gains(paused)
+        ranked = sorted((r for r in paused if not _stalled(r)), key=lambda r: -gains[r])
+        if self._time_is_short():
+            return ranked[0] if ranked else None
+        rungs = self._rungs()
+        room = self._room(rungs)
+        worthy = [r for r in ranked if room[_stage(r.step, rungs)] and gains[r] >= GATE]
+        if worthy:
+            return max(worthy, key=lambda record: _stage(record.step, rungs))
+        return None if may_start else self._finalist()
+
+    def surplus(self) -> list[Record]:
+        """The paused trials that are least likely to be missed, beyond the number worth keeping."""
+        paused = self._history.paused()
+        if len(paused) <= MAX_PAUSED:
+            return []
+        gains = self._gains(paused)
+        best = min(paused, key=lambda record: record.loss)
+        return sorted(paused, key=lambda r: (r is not best, -gains[r]))[MAX_PAUSED:]
+
+    def _finalist(self) -> Record | None:
+        """Once no trial may start, the best few are trained to their ends."""
+        forecast = self._model.forecast()
+        records = forecast.records
+        promising = [records[index] for index in np.argsort(forecast.finals, kind="stable")]
+        count = 2 if len(records) < 12 else 3
+        finalists = [min(records, key=lambda record: record.loss), *promising[:count]]
+        return next((record for record in finalists if record.status == "paused"), None)
+
+    def _gains(self, records: list[Record]) -> dict[Record, float]:
+        seconds = self._history.seconds_left
+        affordable = np.array([seconds / _pace(record) for record in records])
+        gains = self._model.forecast().gain_from_resuming(records, affordable)
+        return dict(zip(records, gains, strict=True))
+
+    def _time_is_short(self) -> bool:
+        """Whether a new trial would start too late to catch up."""
+        history = self._history
+        if history.max_seconds is None or history.seconds_left > FINAL_SHARE * history.max_seconds:
+            return False
+        origins = [record.origin for record in history.records.values()]
+        if 3 * origins.count("swarm") < len(origins):
+            return False
+        best = min(history.records.values(), key=lambda record: record.loss)
+        return history.seconds_left < _pace(best) * min(best.length, history.max_step or math.inf)
+
+    def _rungs(self) -> list[float]:
+        first, last = self._history.first_step, self._history.max_step or 0
+        rungs = [first]
+        while rungs[-1] * RUNG_FACTOR < last:
+            rungs.append(rungs[-1] * RUNG_FACTOR)
+        return rungs
+
+    def _room(self, rungs: list[float]) -> np.ndarray:
+        """For each stage, whether it has had less than its share. A running trial counts as having
+        finished the stage that it is in."""
+        edges = np.array([0, *rungs, max(self._history.max_step or 0, rungs[-1])])
+        reached = [
+            min(edges[_stage(r.step, rungs) + 1], r.length) if r.status == "running" else r.step
+            for r in self._history.records.values()
+            if r.origin != "given"
+        ]
+        spent = np.diff(np.minimum(np.array(reached)[:, None], edges).sum(axis=0))
+        share = STAGE_SHARE * SHARE_GROWTH ** (np.arange(len(spent)) - 2.5)
+        return spent + AHEAD * np.diff(edges) < share * spent[0]
+
+
+def _stage(step: float, rungs: list[float]) -> int:
+    return bisect.bisect(rungs, step * (1 + 1e-9))
+
+
+def _pace(record: Record) -> float:
+    """Seconds for each step."""
+    return max(record.seconds / (record.step or 1), 1e-9)
+
+
+def _stalled(record: Record) -> bool:
+    return len(record.lowest) > PATIENCE and record.lowest[-1 - PATIENCE] == record.loss
