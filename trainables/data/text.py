@@ -6,7 +6,7 @@ from functools import lru_cache
 
 # These follow the scoring tokeniser, so that a generated word can match a reference's.
 _CLITICS = ("'s", "n't", "'re", "'ve", "'ll", "'d", "'m")
-_FUSED = {"cannot", "gimme", "gonna", "gotta", "lemme", "wanna"}
+FUSED_WORDS = ("cannot", "gimme", "gonna", "gotta", "lemme", "wanna")  # split after three letters
 _JOINED = re.compile(r"[^ '/&-]+(?:['/&-][^ '/&-]+)*")
 _SPELLINGS = {"’": "'", "‐": "-", "‑": "-", "\N{SOFT HYPHEN}": ""}
 _JOINERS = "\N{ZERO WIDTH NON-JOINER}\N{ZERO WIDTH JOINER}"  # part of Persian and Indic spelling
@@ -15,6 +15,10 @@ _JOINERS = "\N{ZERO WIDTH NON-JOINER}\N{ZERO WIDTH JOINER}"  # part of Persian a
 def words(caption: str) -> list[str]:
     """`"A dog's 2 T-shirts."` gives `a dog 's t-shirts`. Every alphabet keeps its marks."""
     return [word for chunk in caption.split() for word in _words_of_chunk(chunk)]
+
+
+def has_words(caption: str) -> bool:
+    return any(map(_words_of_chunk, caption.split()))
 
 
 @lru_cache(maxsize=1 << 17)
@@ -39,7 +43,7 @@ def _split_clitics(word: str) -> list[str]:
     while clitic := next((c for c in _CLITICS if word.endswith(c) and word != c), None):
         clitics.insert(0, clitic)
         word = word.removesuffix(clitic).rstrip("'/&-")
-    return [word[:3], word[3:], *clitics] if word in _FUSED else [word, *clitics]
+    return [word[:3], word[3:], *clitics] if word in FUSED_WORDS else [word, *clitics]
 
 
 def _is_word(part: str) -> bool:
