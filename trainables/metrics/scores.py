@@ -1,6 +1,6 @@
 """The scores that papers report, from pycocoevalcap's scorers, with their uncertainty."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 from typing import Any
@@ -101,15 +101,19 @@ def score_captions(
     return Scores(list(captions), tallies, reasons)
 
 
-def paired_test(first: Scores, second: Scores) -> dict[str, Difference]:
-    """Compares two systems image by image, on each metric that both have."""
-    if unshared := set(first.ids) ^ set(second.ids):
+def check_paired(first: Collection[ImageId], second: Collection[ImageId]) -> None:
+    if unshared := set(first) ^ set(second):
         raise UserError(
             f"A paired test needs captions of the same images, but only one system has "
             f"{min(unshared, key=str)!r} ({len(unshared)} such in all)."
         )
-    if len(first.ids) < 2:
+    if len(first) < 2:
         raise UserError("A paired test needs captions of at least two images.")
+
+
+def paired_test(first: Scores, second: Scores) -> dict[str, Difference]:
+    """Compares two systems image by image, on each metric that both have."""
+    check_paired(first.ids, second.ids)
     ids = sorted(first.ids, key=str)
     theirs = second._tallies_of(ids)
     ours = {metric: tally for metric, tally in first._tallies_of(ids).items() if metric in theirs}

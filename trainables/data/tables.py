@@ -1,0 +1,164 @@
+"""Reads captions from delimited text: CSV, TSV, and Flickr's token files."""
+
+import csv
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from trainables.data.captions_file import CaptionsFile, NotCaptions, read_lines
+from trainables.data.columns import Columns, add_record, find_columns, no_columns, note_choice
+from trainables.data.images import IMAGE_SUFFIXES
+
+_DELIMITERS = "\t,;|"
+_HEAD_CHARACTERS = 1 << 16
+_SUFFIX = rf"(?i:{'|'.join(map(re.escape, sorted(IMAGE_SUFFIXES)))})"
+_IMAGE_NAME = re.compile(rf".+{_SUFFIX}(#\d+)?")
+_TOKEN_LINE = re.compile(r"([^\t]+?)#\d+(?:\s+|$)(.*)")
+_NUMBER_THEN_TEXT = re.compile(r"(\d+)\s+(.+)")
+
+
+@dataclass(frozen=True)
+class _Layout:
+    delimiter: str
+    names: list[str]
+    columns: Columns
+    start: int  # the index of the first line of data
+
+
+def read_table(file: CaptionsFile) -> None:
+    # Most text files in a dataset are something else, so the top decides before all is read.
+    with file.path.open(encoding="utf-8-sig", errors="replace") as text:
+        head = text.read(_HEAD_CHARACTERS).split("\n")[:100]
+    layout = _with_header(head)
+    if not layout and not _is_token_file(head):
+        layout = _without_header(head, file.label)
+    lines = read_lines(file.path, file.label)
+    if layout:
+        _read_rows(file, lines, layout)
+    else:
+        _read_tokens(file, lines)
+
+
+def _with_header(head: list[str]) -> _Layout | None:
+    for number, line in enumerate(head):
+        if re.match(rf"[^,;|\t]+{_SUFFIX}[#\"',;|\t]", line):
+            return None  # the data has begun
+        for delimiter in _DELIMITERS:
+            names = _fields(line, delimiter)
+            if columns := find_columns(tuple(names)):
+                return _Layout(delimiter, _without_empty_end(names), columns, number + 1)
+    return None
+
+
+def _is_token_file(head: list[str]) -> bool:
+    lines = [line.strip() for line in head if line.strip()]
+    matches = filter(None, map(_TOKEN_LINE.fullmatch, lines))
+    return 2 * sum(bool(_IMAGE_NAME.fullmatch(match[1])) for match in matches) > len(lines)
+
+
+def _without_header(head: list[str], label: str) -> _Layout:
+    """Takes rows of an image and a caption, with or without the caption's number between."""
+    for delimiter in _DELIMITERS:
+        rows = {
+            number: _without_empty_end(fields)
+            for number, fields in _records(head, 0, delimiter)
+            if len(fields) > 1 and _IMAGE_NAME.fullmatch(fields[0])
+        }
+        filled = [fields for fields in rows.values() if len(fields) > 1]
+        if not filled or all(_IMAGE_NAME.fullmatch(fields[1]) for fields in filled):
+            continue
+        numbered = all(fields[1].isdecimal() for fields in filled)
+        names = ["image", "number", "caption"] if numbered else ["image", "caption"]
+        if min(map(len, filled)) == len(names):
+            return _Layout(delimiter, names, Columns(0, (len(names) - 1,)), min(rows))
+    top = next((line for line in head if line.strip()), "")
+    if "\0" in top:
+        raise NotCaptions(f"{label} is not UTF-8 text. Save it as UTF-8.")
+    widest = max((_fields(top, delimiter) for delimiter in _DELIMITERS), key=len)
+    raise NotCaptions(no_columns(label, widest) if top else f"{label} is empty.")
+
+
+def _read_tokens(file: CaptionsFile, lines: list[str]) -> None:
+    for number, line in enumerate(lines, 1):
+        place = f"line {number}"
+        if match := _TOKEN_LINE.fullmatch(line.strip()):
+            file.add(file.entry(match[1], place), [match[2]], place)
+        elif line.strip() and (file.entries or re.search(_SUFFIX, line)):
+            file.lose_row(place, "the line is not of the form 'name.jpg#0<tab>caption'")
+
+
+def _read_rows(file: CaptionsFile, lines: list[str], layout: _Layout) -> None:
+    note_choice(file, layout.names, layout.columns)
+    for number, fields in _records(lines, layout.start, layout.delimiter):
+        if not any(fields) or _without_empty_end(fields) == layout.names:
+            continue
+        place = f"line {number + 1}"
+        if row := _fitted(fields, layout):
+            add_record(file, row, layout.columns, place)
+        else:
+            widths = f"{len(fields)} fields where {len(layout.names)} are expected"
+            file.lose_row(place, f"the row has {widths} (put captions in double quotes)")
+
+
+def _fitted(fields: list[str], layout: _Layout) -> list[str] | None:
+    """The row with one field per column, unless it is unclear which field is which."""
+    width = len(layout.names)
+    if len(fields) == width:
+        return fields
+    fields = _without_empty_end(fields)
+    caption_is_last = layout.columns.captions == (width - 1,)
+    if len(fields) > width:
+        rest = f"{layout.delimiter} ".join(fields[width - 1 :])
+        return [*fields[: width - 1], rest] if caption_is_last else None
+    # A row of Flickr30k lacks the separator after the caption's number.
+    joined = _NUMBER_THEN_TEXT.fullmatch(fields[-1])
+    if joined and caption_is_last and len(fields) == width - 1:
+        return [*fields[:-1], *joined.groups()]
+    return fields + [""] * (width - len(fields))
+
+
+def _records(lines: list[str], start: int, delimiter: str) -> Iterator[tuple[int, list[str]]]:
+    """Yields each record with the index of its first line.
+
+    A caption may open with a quote that is its own. Plain CSV reading would then swallow the
+    rows below, so a record spans lines only if it parses strictly and holds no other row.
+    """
+    cut = re.escape(delimiter)
+    another_row = re.compile(rf'{_SUFFIX}(#\d+)?"? *{cut}|{cut} *"?[^\s{cut}]+{_SUFFIX}"? *$')
+
+    def continued(first: int) -> Iterator[str]:
+        for number in range(first, min(first + 200, len(lines))):
+            yield lines[number] + "\n"
+            following = lines[number + 1] if number + 1 < len(lines) else ""
+            closes = re.match(rf'([^"]|"")*"{cut}', following) and following.count('"') % 2
+            if another_row.search(following) and not closes:
+                return
+
+    number = start
+    while number < len(lines):
+        fields, length = lines[number].split(delimiter), 1
+        if '"' in lines[number]:
+            reader = csv.reader(
+                continued(number), delimiter=delimiter, skipinitialspace=True, strict=True
+            )
+            try:
+                fields, length = next(reader), reader.line_num
+            except csv.Error:
+                fields = _fields(lines[number], delimiter)
+        yield number, [field.strip() for field in fields]
+        number += length
+
+
+def _fields(line: str, delimiter: str) -> list[str]:
+    """Splits one line, keeping any quote that doesn't enclose a whole field."""
+    cut = re.escape(delimiter)
+    field = rf'{cut} *(?:"((?:[^"]|"")*+)" *(?={cut}|$)|([^{cut}]*))'
+    matches = re.finditer(field, delimiter + line)
+    return [(m[2] if m[1] is None else m[1].replace('""', '"')).strip() for m in matches]
+
+
+def _without_empty_end(fields: list[str]) -> list[str]:
+    end = len(fields)
+    while end and not fields[end - 1]:
+        end -= 1
+    return fields[:end]
