@@ -1,6 +1,8 @@
-"""The hyperparameters of a trial."""
+"""The hyperparameters of a trial, and the score that they are judged by."""
 
 from dataclasses import dataclass
+
+METRIC = "val_cider"
 
 
 @dataclass(frozen=True)

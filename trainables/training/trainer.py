@@ -5,7 +5,9 @@ So a trial's score doesn't depend on how long it was meant to run, and it can pa
 """
 
 import copy
-from collections.abc import Iterable
+import math
+import time
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -51,6 +53,7 @@ class Trainer:
         self.network, self.examples, self.settings, self.seed = network, examples, settings, seed
         self.average = copy.deepcopy(network).eval().requires_grad_(False)
         self.steps = 0
+        self.steps_per_epoch = max(1, round(len(examples) / settings.batch_size))
         self._weights = list(network.parameters())
         self._averages = list(self.average.parameters())
         own = [p for name, p in network.named_parameters() if not name.startswith("top.")]
@@ -66,11 +69,23 @@ class Trainer:
             fused=True,
         )
 
-    def batches(self, epoch: int, part: int = 0, parts: int = 1) -> list[np.ndarray]:
-        """The images of each step. The seed and the epoch alone decide their order."""
+    @property
+    def epoch(self) -> float:
+        return self.steps / self.steps_per_epoch
+
+    def batches(self, parts: int = 1, deadline: float = math.inf) -> Iterator[np.ndarray]:
+        """The images of each step, to the end of this part of the epoch or the deadline.
+
+        The seed and the epoch alone decide their order. There is always at least one step.
+        """
+        epoch, start = divmod(self.steps, self.steps_per_epoch)
         order = np.random.default_rng([self.seed, epoch]).permutation(len(self.examples))
-        share = np.array_split(order, parts)[part]
-        return np.array_split(share, max(1, round(len(share) / self.settings.batch_size)))
+        ends = (self.steps_per_epoch * part // parts for part in range(1, parts + 1))
+        end = next(end for end in ends if end > start)
+        for images in np.array_split(order, self.steps_per_epoch)[start:end]:
+            yield images
+            if time.time() > deadline:
+                return
 
     def train(self, batches: Iterable[np.ndarray]) -> dict[str, float]:
         torch.manual_seed(hash((self.seed, self.steps)))  # so that pausing changes nothing

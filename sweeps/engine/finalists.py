@@ -1,0 +1,144 @@
+"""After the search: polishes the best trials, and picks the networks that caption best together.
+
+Every choice here is made on validation images.
+"""
+
+import math
+import time
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+import ray
+import torch
+
+from sweeps.engine.journal import Journal, TrialRecord
+from sweeps.engine.placement import Placement
+from trainables.decoding.consensus import Ballot, Decoding, Memory, elect
+from trainables.decoding.ensemble import IMAGES_PER_ELECTION, Ensemble, drafts, in_elections
+from trainables.encoders.distributed import fetch_features
+from trainables.metrics.cider import Cider
+from trainables.models.network import CaptionNetwork
+from trainables.training.examples import in_batches
+from trainables.training.job import Job, Remembered
+from trainables.training.settings import METRIC, Settings
+from trainables.training.trial import Trial, Workbench
+
+FINALISTS = 4
+POLISHED = 2
+POLISHING_EPOCHS = 4  # without a time budget
+PATIENCE = 4  # rounds of polishing with no gain
+MOST_MEMBERS = 4
+LEAST_GAIN = 0.002  # in CIDEr, for which one more network is worth its time
+
+
+class Member(NamedTuple):
+    trial: int
+    polished: bool
+
+
+class _Finalist(NamedTuple):
+    number: int
+    settings: Settings
+    epoch: float  # of its best report
+
+    @classmethod
+    def of(cls, record: TrialRecord) -> "_Finalist":
+        return cls(record.number, Settings(**record.config), record.best_report["epoch"])
+
+    def trial(self, job: Job, home_node: str) -> Trial:
+        bench = Workbench(job, partial(fetch_features, home_node=home_node))
+        return Trial(bench, self.number, self.settings)
+
+
+def _polish(
+    job: Job, home_node: str, finalist: _Finalist, remembered: Remembered, deadline: float
+) -> dict[str, float]:
+    return finalist.trial(job, home_node).polish(finalist.epoch, remembered, deadline)
+
+
+def _draft(
+    job: Job, home_node: str, finalist: _Finalist, polished: bool, decoding: Decoding
+) -> tuple[CaptionNetwork, list[Ballot]] | None:
+    trial, depth = finalist.trial(job, home_node), finalist.settings.tuned_blocks
+    network = (trial.polished_network if polished else trial.best_network)(finalist.epoch)
+    if network is None:
+        return None
+    fetch_features(job.val.activations[depth], home_node)
+    ballots = []
+    for batch in in_elections({depth: job.val.activations[depth]}):
+        ballots += drafts(network, batch[depth], job.vocabulary, decoding)
+    return network.cpu(), ballots
+
+
+def polish(
+    job: Job, remembered: Remembered, journal: Journal, placement: Placement, seconds: float | None
+) -> None:
+    """Self-critical training, a round at a time, until the sweep has spent `seconds` in all."""
+    deadline = math.inf if seconds is None else time.time() + seconds - journal.spent
+    count = POLISHED if seconds is None else min(POLISHED, placement.slots)
+    task, shared = placement.remote(_polish), (ray.put(job), placement.home_node)
+    shared_memory = ray.put(remembered)
+    running: dict[Any, TrialRecord] = {}
+
+    def go_on(record: TrialRecord) -> None:
+        finalist = _Finalist.of(record)
+        scores = [r[METRIC] for r in record.polishing if r["from_epoch"] == finalist.epoch]
+        stalled = len(scores) > PATIENCE and max(scores[-PATIENCE:]) <= max(scores[:-PATIENCE])
+        enough = seconds is None and len(scores) >= min(POLISHING_EPOCHS, record.epochs_run / 2)
+        if not (stalled or enough or time.time() > deadline):
+            running[task.remote(*shared, finalist, shared_memory, deadline)] = record
+
+    for record in journal.ranking()[:count]:
+        go_on(record)
+    while running:
+        [done], _ = ray.wait(list(running))
+        record = running.pop(done)
+        metrics = ray.get(done) | {"from_epoch": record.best_report["epoch"]}
+        journal.append("polished", number=record.number, metrics=metrics)
+        go_on(record)
+
+
+def choose_ensemble(
+    job: Job, remembered: Remembered, journal: Journal, placement: Placement
+) -> tuple[Ensemble, list[Member]]:
+    """Starts from the best network, and adds whichever helps most, for as long as one helps."""
+    decoding = Decoding(job.train.text.longest_draft)
+    ranking = journal.ranking()
+    members = [Member(record.number, False) for record in ranking[:FINALISTS]]
+    members += [Member(record.number, True) for record in ranking if record.polishing]
+    task, shared = placement.remote(_draft), (ray.put(job), placement.home_node)
+    tasks = [
+        task.remote(*shared, _Finalist.of(journal.trials[number]), polished, decoding)
+        for number, polished in members
+    ]
+    memory = Memory(_pooled(remembered.part.activations[0]), remembered.references)
+    pooled, cider = _pooled(job.val.activations[0]), Cider(job.val_references)
+    drafted = {m: result for m, result in zip(members, ray.get(tasks), strict=True) if result}
+
+    def score(team: Sequence[Member]) -> float:
+        captions = []
+        for rows in in_batches(np.arange(len(pooled)), IMAGES_PER_ELECTION):
+            ballots = [[drafted[member][1][row] for row in rows] for member in team]
+            captions += elect(ballots, pooled[rows], memory, decoding)
+        return float(cider.score(captions).mean())
+
+    team = _grow_team(list(drafted), score)
+    return Ensemble([drafted[member][0] for member in team], job.vocabulary, memory, decoding), team
+
+
+def _grow_team(candidates: list[Member], score: Callable[[list[Member]], float]) -> list[Member]:
+    team: list[Member] = []
+    reached = -math.inf
+    while len(team) < min(MOST_MEMBERS, len(candidates)):
+        scores = {member: score([*team, member]) for member in candidates if member not in team}
+        best = max(scores, key=scores.__getitem__)
+        if scores[best] < reached + LEAST_GAIN:
+            break
+        team, reached = [*team, best], scores[best]
+    return team
+
+
+def _pooled(features: Any) -> torch.Tensor:
+    return torch.cat([batch[0][:, 0].clone() for batch in in_elections({0: features})])

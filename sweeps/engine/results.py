@@ -1,0 +1,139 @@
+"""Scores the final model and writes what a sweep leaves in its folder."""
+
+import json
+import shutil
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import ray
+
+from sweeps.engine.finalists import Member
+from sweeps.engine.journal import Journal
+from sweeps.engine.placement import Placement
+from trainables.data.dataset import Dataset
+from trainables.decoding.ensemble import Ensemble, in_elections
+from trainables.encoders.cache import CachedFeatures, FeatureCache
+from trainables.encoders.distributed import fetch_features
+from trainables.encoders.encoder import Encoder
+from trainables.files import replacing
+from trainables.metrics.scores import Scores, score_captions
+from trainables.model_folder import write_model
+from trainables.training.examples import in_batches
+
+FORMAT_VERSION = 1
+IMAGES_PER_TASK = 500
+
+
+@dataclass(frozen=True)
+class Outcome:
+    ensemble: Ensemble
+    members: list[Member]
+    test_captions: dict[Any, str]  # by image id
+    val_scores: Scores
+    test_scores: Scores
+
+
+def _caption(
+    ensemble: Ensemble, features: Mapping[int, CachedFeatures], home_node: str
+) -> list[str]:
+    for activations in features.values():
+        fetch_features(activations, home_node)
+    return [
+        " ".join(words) for batch in in_elections(features) for words in ensemble.caption(batch)
+    ]
+
+
+def evaluate(
+    ensemble: Ensemble,
+    members: list[Member],
+    dataset: Dataset,
+    caches: Mapping[int, FeatureCache],
+    placement: Placement,
+) -> Outcome:
+    """The only place where the test split is captioned."""
+    task, shared = placement.remote(_caption), ray.put(ensemble)
+
+    def start(split: Dataset) -> list[Any]:
+        features = {depth: caches[depth].features(split.digests) for depth in ensemble.depths}
+        return [
+            task.remote(
+                shared, {d: f.select(rows) for d, f in features.items()}, placement.home_node
+            )
+            for rows in in_batches(np.arange(len(split)), IMAGES_PER_TASK)
+        ]
+
+    def finish(split: Dataset, tasks: list[Any], meteor: bool) -> tuple[dict[Any, str], Scores]:
+        texts = [caption for piece in ray.get(tasks) for caption in piece]
+        captions = dict(zip(split.ids, texts, strict=True))
+        references = dict(zip(split.ids, split.captions, strict=True))
+        return captions, score_captions(captions, references, meteor=meteor)
+
+    val, test = dataset.split("val"), dataset.split("test")
+    val_tasks, test_tasks = start(val), start(test)
+    _, val_scores = finish(val, val_tasks, meteor=False)  # its start-up alone takes seconds
+    test_captions, test_scores = finish(test, test_tasks, meteor=True)
+    return Outcome(ensemble, members, test_captions, val_scores, test_scores)
+
+
+def write_results(
+    out: Path, outcome: Outcome, encoder: Encoder, dataset: Dataset, journal: Journal
+) -> None:
+    """The model is written aside and moved into place, so `model/` is never partly there."""
+    new, old = out / ".model-new", out / ".model-old"
+    for leftover in (new, old):
+        shutil.rmtree(leftover, ignore_errors=True)
+    try:
+        write_model(new, encoder, outcome.ensemble)
+        captions = [{"image_id": i, "caption": text} for i, text in outcome.test_captions.items()]
+        with (
+            replacing(out / "test_captions.json") as captions_file,
+            replacing(out / "result.json") as result_file,
+        ):
+            captions_file.write_text(json.dumps(captions, indent=1))
+            result_file.write_text(json.dumps(_result(outcome, dataset, journal), indent=2))
+            if (out / "model").exists():
+                (out / "model").rename(old)
+            new.rename(out / "model")
+    finally:
+        for leftover in (new, old):
+            shutil.rmtree(leftover, ignore_errors=True)
+
+
+def read_result(out: Path) -> dict[str, Any]:
+    return json.loads((out / "result.json").read_bytes())
+
+
+def note_mlflow(out: Path, tracking_uri: str, run_id: str | None) -> None:
+    result = read_result(out) | {"mlflow": {"tracking_uri": tracking_uri, "run_id": run_id}}
+    with replacing(out / "result.json") as scratch:
+        scratch.write_text(json.dumps(result, indent=2))
+
+
+def _result(outcome: Outcome, dataset: Dataset, journal: Journal) -> dict[str, Any]:
+    best = journal.ranking()[0]
+    return {
+        "format": FORMAT_VERSION,
+        "best": {"number": best.number, "config": best.config, "score": best.score},
+        "model": [member._asdict() for member in outcome.members],
+        "scores": {"val": outcome.val_scores.values, "test": outcome.test_scores.values},
+        "intervals": {"val": outcome.val_scores.intervals, "test": outcome.test_scores.intervals},
+        "missing_scores": outcome.test_scores.reasons,
+        "dataset": {"name": dataset.name, "digest": dataset.digest, "notes": dataset.notes},
+        "settings": journal.settings,
+        "training_seconds": round(journal.spent, 1),
+        "trials": [
+            {
+                "number": trial.number,
+                "config": trial.config,
+                "origin": trial.origin,
+                "status": "stopped" if trial.status == "unfinished" else trial.status,
+                "reason": trial.reason or "the time ran out",
+                "epochs_run": int(epochs) if (epochs := trial.epochs_run) % 1 == 0 else epochs,
+                "score": trial.score,
+            }
+            for trial in journal.trials.values()
+        ],
+    }
