@@ -98,7 +98,7 @@ class Terminal:
             table.add_row(str(image), captions[image], references[0])
         self._console.print(table)
 
-    def conclude(self, result: dict[str, Any], out: Path) -> None:
+    def conclude(self, result: dict[str, Any], out: Path, how_to_browse: str) -> None:
         scores, intervals = result["scores"]["test"], result["intervals"]["test"]
         self.say("Scores on the test images:")
         self._console.print(
@@ -110,7 +110,7 @@ class Terminal:
         )
         self.say(f"Results and report: {out}")
         self.say(f"Caption your images: captune caption {shlex.quote(str(out / 'model'))} IMAGE...")
-        self.say("Browse the trials:   captune ui")
+        self.say(f"Browse the trials:   {how_to_browse}")
 
 
 def _status(journal: Journal, budget: dict[str, Any]) -> tuple[float, str]:

@@ -10,7 +10,7 @@ from typing import Any
 
 import ray
 
-from sweeps.engine import finalists, results, sweep_folder, tuning
+from sweeps.engine import finalists, results, sweep_folder, tracking, tuning
 from sweeps.engine.journal import Journal
 from sweeps.engine.placement import Placement, connect
 from sweeps.engine.progress import Terminal
@@ -38,16 +38,17 @@ def run_sweep(sweep: Sweep) -> dict[str, Any]:
         encoder = load_encoder(sweep.encoder, sweep.encoder_weights)
         space, first = plan_search(sweep, len(dataset.split("train")), encoder.tunable)
         sweep_folder.begin_or_resume(journal, _settings(sweep, dataset, encoder, space, first))
-        if sweep_folder.is_finished(journal, sweep.budget):
-            terminal.say("This sweep is finished. A larger --trials or --minutes extends it.")
-        else:
-            journal.append(
-                "started", budget=sweep.budget, command=_command(), version=version("captune")
-            )
-            _train(sweep, dataset, encoder, space, first, journal, placement, terminal)
-            journal.append("finished", budget=sweep.budget)
+        with tracking.recording(journal, terminal.say):
+            if sweep_folder.is_finished(journal, sweep.budget):
+                terminal.say("This sweep is finished. A larger --trials or --minutes extends it.")
+            else:
+                journal.append(
+                    "started", budget=sweep.budget, command=_command(), version=version("captune")
+                )
+                _train(sweep, dataset, encoder, space, first, journal, placement, terminal)
+                journal.append("finished", budget=sweep.budget)
         result = results.read_result(out)
-    terminal.conclude(result, out)
+    terminal.conclude(result, out, tracking.how_to_browse())
     return result
 
 
