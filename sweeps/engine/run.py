@@ -14,6 +14,7 @@ from sweeps.engine import finalists, results, sweep_folder, tracking, tuning
 from sweeps.engine.journal import Journal
 from sweeps.engine.placement import Placement, connect
 from sweeps.engine.progress import Terminal
+from sweeps.engine.report import write_report
 from sweeps.engine.space import Config, describe, plan_search, possible_values
 from sweeps.engine.sweep import SWARMS, Sweep
 from trainables.data.dataset import Dataset, load_dataset
@@ -93,6 +94,8 @@ def _train(
     with terminal.stage("Captioning and scoring the test images"):
         outcome = results.evaluate(ensemble, members, dataset, caches, placement)
     results.write_results(out, outcome, encoder, dataset, journal)
+    with terminal.stage("Writing the report"):
+        write_report(journal, outcome, dataset.split("test"), caches[0])
     tuning.tidy(store, journal)
     terminal.show_examples(outcome.test_captions, dataset.split("test"))
 

@@ -12,7 +12,7 @@ from filelock import FileLock, Timeout
 from sweeps.engine.journal import Journal
 from trainables.errors import UserError
 
-OUTPUTS = ("result.json", "test_captions.json", "model")
+OUTPUTS = ("result.json", "test_captions.json", "model", "report.html", "report.json")
 CHECKPOINTS = "checkpoints"
 
 

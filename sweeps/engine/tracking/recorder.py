@@ -8,10 +8,11 @@ from pathlib import Path
 
 from sweeps.engine import results, sweep_folder
 from sweeps.engine.journal import Journal
+from sweeps.engine.redaction import without_secrets
 from sweeps.engine.tracking.mirror import Mirror
 from sweeps.engine.tracking.outputs import write_outputs
 from sweeps.engine.tracking.runs import Runs
-from sweeps.engine.tracking.store import tracking_uri, without_secrets
+from sweeps.engine.tracking.store import tracking_uri
 from trainables.errors import UserError
 
 # All in seconds.

@@ -7,7 +7,7 @@ from typing import Any
 from mlflow.entities import Metric
 
 from sweeps.engine.journal import Event
-from sweeps.engine.tracking.store import without_secrets
+from sweeps.engine.redaction import without_logins
 from trainables.training.settings import METRIC
 
 BEST = f"best_{METRIC}"
@@ -47,7 +47,7 @@ class Runs:
                 budget = ", ".join(f"{n:g} {unit}" for unit, n in event["budget"].items() if n)
                 self._touch(None, time).tags |= {
                     "budget": budget,
-                    "command": without_secrets(event["command"]),
+                    "command": without_logins(event["command"]),
                     "code_version": event["version"],
                     "mlflow.source.name": f"captune {event['version']}",
                 }

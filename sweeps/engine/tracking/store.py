@@ -3,7 +3,6 @@
 import itertools
 import logging
 import os
-import re
 import shlex
 from pathlib import Path
 
@@ -12,6 +11,7 @@ from mlflow import MlflowClient
 from mlflow.store.tracking.sqlalchemy_store import SqlAlchemyStore
 from sqlalchemy import URL, make_url
 
+from sweeps.engine.redaction import without_secrets
 from trainables.files import replacing
 
 DEFAULT_FILE = "mlflow.db"  # in the working folder, where a bare `mlflow ui` looks
@@ -33,11 +33,6 @@ def how_to_browse() -> str:
     if uri == _sqlite_uri(Path(DEFAULT_FILE)) or uri != without_secrets(uri):
         return "captune ui"  # it reads the same variable
     return f"MLFLOW_TRACKING_URI={shlex.quote(uri)} captune ui"
-
-
-def without_secrets(text: str) -> str:
-    """Takes the user, the password and the query out of each network URI in `text`."""
-    return re.sub(r"(?<=://)(?!/)(?:\S*@)?([^\s?]*)(?:\?[^\s'\"]*)?", r"\1", text)
 
 
 def open_experiment(uri: str) -> tuple[MlflowClient, str]:
