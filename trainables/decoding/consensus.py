@@ -23,15 +23,17 @@ from trainables.vocabulary import Sentence, Vocabulary
 
 Words = tuple[str, ...]
 
+NEIGHBOUR_SHARPNESS = 10
+
 
 @dataclass(frozen=True)
 class Decoding:
     longest: int  # tokens
-    beams: int = 8  # in each direction, like samples
-    samples: int = 16
+    beams: int = 4  # in each direction, like samples
+    samples: int = 32
     temperature: float = 0.8
-    neighbours: int = 20
-    neighbours_share: float = 2 / 3  # of the vote
+    neighbours: int = 40
+    neighbours_share: float = 0.5  # of the vote
 
 
 class Ballot(NamedTuple):
@@ -86,10 +88,13 @@ class Memory:
     def _directions(self) -> Tensor:
         return F.normalize(self.features.double() - self._centre)
 
-    def nearest(self, features: Tensor, count: int) -> list[list[int]]:
-        """In double precision, so that rounding, which varies by batch, can't reorder them."""
-        similarity = (features.double() - self._centre) @ self._directions.T
-        return similarity.topk(min(count, len(self.captions))).indices.tolist()
+    def nearest(self, features: Tensor, count: int) -> list[dict[int, float]]:
+        """Each image's look-alikes, closest first, with shares that add up to one."""
+        # In double precision, so that rounding, which varies by batch, changes nothing.
+        similarity = F.normalize(features.double() - self._centre) @ self._directions.T
+        closest, images = similarity.topk(min(count, len(self.captions)))
+        shares = (NEIGHBOUR_SHARPNESS * closest).softmax(1).float()
+        return [dict(zip(*row, strict=True)) for row in zip(images.tolist(), shares.tolist(), strict=True)]
 
 
 def elect(
@@ -98,19 +103,19 @@ def elect(
     """One caption for each image, from every network's ballots, [networks][images]."""
     candidates: list[list[Words]] = []
     voters: list[list[Sentence]] = []
-    weights = []
+    weights: list[float] = []
     # A small dataset has few look-alikes of any one image.
     neighbours = min(decoding.neighbours, 1 + len(memory.captions) // 100)
     for nearest, *cast in zip(memory.nearest(features, neighbours), *ballots, strict=True):
         samples = [sample for ballot in cast for sample in ballot.samples]
-        remembered = [caption for image in nearest for caption in memory.captions[image]]
         drafts = chain(*(ballot.beams for ballot in cast), samples)
         candidates.append(list(dict.fromkeys(filter(None, drafts))) or [()])
-        voters.append([*samples, *remembered])
-        weights.append(np.full(len(samples), (1 - decoding.neighbours_share) / len(samples)))
-        weights.append(np.full(len(remembered), decoding.neighbours_share / len(remembered)))
+        blocs: list[tuple[Sequence[Sentence], float]] = [(samples, 1 - decoding.neighbours_share)]
+        blocs += [(memory.captions[i], decoding.neighbours_share * nearest[i]) for i in nearest]
+        voters.append([voter for bloc, _ in blocs for voter in bloc])
+        weights += [share / len(bloc) for bloc, share in blocs for _ in bloc]
     counts = [len(group) for group in candidates]
-    scores = Cider(voters, memory.rarity, np.concatenate(weights)).score(
+    scores = Cider(voters, memory.rarity, np.array(weights)).score(
         list(chain.from_iterable(candidates)), np.repeat(np.arange(len(counts)), counts)
     )
     by_image = np.split(scores, np.cumsum(counts)[:-1])

@@ -15,6 +15,8 @@ TIMM_NAMES = {
     "efficientnet-b0": "efficientnet_b0.ra_in1k",
     "clip-vit-b32": "vit_base_patch32_clip_quickgelu_224.openai",
 }
+# It was trained on close crops at 224, so it sees the subjects of a whole photo better enlarged.
+IMAGE_SIZES = {"efficientnet_b0.ra_in1k": 320}
 
 
 def load_encoder(name: str, weights: Path | None = None) -> Encoder:
@@ -57,7 +59,8 @@ def load_encoder(name: str, weights: Path | None = None) -> Encoder:
         )
         raise UserError(f"Couldn't load the weights of {name}: {reason}\n{fix}") from error
     settings = timm.data.resolve_model_data_config(network)
-    spec = EncoderSpec(timm_name, settings["input_size"][-1], settings["mean"], settings["std"])
+    size = IMAGE_SIZES.get(timm_name, settings["input_size"][-1])
+    spec = EncoderSpec(timm_name, size, settings["mean"], settings["std"])
     return Encoder(spec, dict(network.state_dict()))
 
 

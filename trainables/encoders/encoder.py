@@ -44,6 +44,21 @@ class Grid(nn.Module):
         return torch.cat([maps.mean((2, 3))[:, None], cells], dim=1)
 
 
+class EfficientNetEnd(nn.Module):
+    """The head's channels, then those that enter the last block.
+
+    The head is tuned to ImageNet's classes. The earlier channels keep more of the rest, and make
+    a caption's words markedly easier to predict.
+    """
+
+    def __init__(self, last_block: nn.Module, head: nn.Module) -> None:
+        super().__init__()
+        self.last_block, self.head, self.grid = last_block, head, Grid()
+
+    def forward(self, maps: Tensor) -> Tensor:
+        return torch.cat([self.grid(self.head(self.last_block(maps))), self.grid(maps)], dim=2)
+
+
 class TimmFeatures(nn.Module):
     """Any timm network, whichever way round it lays out its features."""
 
@@ -89,8 +104,8 @@ class Encoder:
         network = timm.create_model(self.spec.architecture, num_classes=0).eval()
         network.load_state_dict(self.weights)
         if self.tunable:
-            *body, head = efficientnet_b0(network.state_dict())
-            return nn.Sequential(*body, nn.Sequential(head, Grid()))
+            *body, last_block, head = efficientnet_b0(network.state_dict())
+            return nn.Sequential(*body, EfficientNetEnd(last_block, head))
         return nn.Sequential(TimmFeatures(network))
 
     @cached_property
@@ -101,7 +116,7 @@ class Encoder:
 
     def top(self, blocks: int) -> nn.Module:
         """A trainable copy of the last blocks: it finishes what `encode` gives at that depth."""
-        return copy.deepcopy(self._stages[-blocks - 1 :]) if blocks else nn.Identity()
+        return copy.deepcopy(self._stages[-blocks:]) if blocks else nn.Identity()
 
     def pixels(self, image: Image.Image) -> np.ndarray:
         size = self.spec.size
@@ -128,7 +143,7 @@ class Encoder:
         x = ((to_device(pixels, device) - mean) / std).to(fast_dtype(device)).permute(0, 3, 1, 2)
         activations = {}
         for position, stage in enumerate(self._fast_stages):
-            blocks_left = len(self._fast_stages) - 1 - position
+            blocks_left = len(self._fast_stages) - position
             if blocks_left <= MOST_TUNED_BLOCKS:
                 activations[blocks_left] = x
             x = stage(x)

@@ -20,6 +20,7 @@ class Captions(NamedTuple):
     tokens: np.ndarray  # [captions, longest] in writing order, then PAD; no START or END
     images: np.ndarray  # [captions]: whose caption each is, counted within the batch
     weights: np.ndarray  # [captions]: what each of its words counts for in the loss
+    cut_at: int | None = None  # captions of this length were cut short, so no END follows them
 
     def reversed(self) -> "Captions":
         return self._replace(tokens=reverse(self.tokens))
@@ -55,7 +56,7 @@ def make_batch(directions: Sequence[Captions], images: int, device: torch.device
         lengths = (captions.tokens != PAD).sum(1)
         framed = np.pad(captions.tokens.astype(np.int64), ((0, 0), (1, 1)))
         framed[:, 0] = START
-        framed[np.arange(len(framed)), lengths + 1] = END
+        framed[np.arange(len(framed)), lengths + 1] = np.where(lengths == captions.cut_at, PAD, END)
         for rows in _bucket_rows(lengths, device):
             steps = framed[rows, : lengths[rows[0]] + 2].T
             buckets.append(Bucket(direction, tensor(steps[:-1]), tensor(captions.images[rows])))

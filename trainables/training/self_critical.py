@@ -14,10 +14,12 @@ from trainables.models.network import CaptionNetwork
 from trainables.training.examples import Examples
 from trainables.training.settings import Settings
 from trainables.training.trainer import Trainer
-from trainables.vocabulary import END, SPECIAL_TOKENS, START, Sentence, Vocabulary
+from trainables.vocabulary import END, PAD, SPECIAL_TOKENS, START, UNKNOWN, Sentence, Vocabulary
 
 SAMPLES = 5  # for each image and direction
 LEARNING_RATE = 3e-4
+IMAGE_DROPOUT = 0.4
+NO_CHANCE = -30.0  # as a logit
 
 
 def _framed(sentence: Sentence) -> Sentence:
@@ -37,6 +39,10 @@ class SelfCritic:
         settings = replace(
             Settings(), lr=LEARNING_RATE, encoder_lr=0, weight_decay=0, label_smoothing=0
         )
+        # The gradient must be that of the very distribution that is sampled, or training collapses.
+        # So tokens that are never drawn get no chance, and only the image has dropout.
+        network.token_bias.data[[PAD, START, UNKNOWN]] = NO_CHANCE
+        network.token_bias.data[len(vocabulary) :] = NO_CHANCE
         self.trainer = Trainer(network.requires_grad_(), examples, settings, seed)
         self._vocabulary, self._longest = vocabulary, examples.text.longest_draft
         self._references = [[_framed(sentence) for sentence in group] for group in references]
@@ -48,13 +54,14 @@ class SelfCritic:
         return float(np.mean([self._step(images) for images in batches]))
 
     def _step(self, images: np.ndarray) -> float:
-        network, device = self.trainer.network.eval(), self.trainer.examples.device
-        activations = self.trainer.examples.activations(images)
+        network, device = self.trainer.network, self.trainer.examples.device
+        network.dropout_rate = IMAGE_DROPOUT
+        sight = self.trainer.look(images)
+        network.dropout_rate = 0
         cider = Cider([self._references[image] for image in images], self._rarity)
         owners = np.repeat(np.arange(len(images)), SAMPLES)
         directions, rewards = [], []
         with torch.no_grad(), mixed_precision(device):
-            sight = network.look(activations)
             for direction in range(len(network.cores)):
                 noise = torch.rand(self._longest, len(images), SAMPLES, device=device)
                 drafts = Writer(network, sight, direction, self._longest).samples(noise)
@@ -63,7 +70,7 @@ class SelfCritic:
                 siblings = reward.reshape(-1, SAMPLES)
                 advantage = (siblings - siblings.mean(1, keepdims=True)).flatten() / len(owners)
                 tokens = drafts.tokens.flatten(0, 1).cpu().numpy()
-                directions.append(Captions(tokens, owners, advantage))
+                directions.append(Captions(tokens, owners, advantage, cut_at=self._longest))
                 rewards.append(reward.mean())
-        self.trainer.learn(activations, make_batch(directions, len(images), device))
+        self.trainer.learn(sight, make_batch(directions, len(images), device))
         return float(np.mean(rewards))

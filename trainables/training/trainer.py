@@ -17,7 +17,7 @@ from torch import Tensor, nn
 from trainables.hardware import mixed_precision
 from trainables.models.batches import Batch
 from trainables.models.loss import cross_entropy
-from trainables.models.network import Architecture, CaptionNetwork
+from trainables.models.network import Architecture, CaptionNetwork, Sight
 from trainables.training.examples import Examples, in_batches
 from trainables.training.settings import Settings
 
@@ -93,14 +93,18 @@ class Trainer:
         for images in batches:
             batch = self.examples.batch(images, len(self.network.cores))
             batch = batch._replace(weights=batch.weights / len(batch.weights))
-            totals += self.learn(self.examples.activations(images), batch)
+            totals += self.learn(self.look(images), batch)
         return loss_and_accuracy("train", totals)
 
-    def learn(self, activations: Tensor, batch: Batch) -> Tensor:
+    def look(self, images: np.ndarray) -> Sight:
+        with mixed_precision(self.examples.device):
+            return self.network.train().look(self.examples.activations(images))
+
+    def learn(self, sight: Sight, batch: Batch) -> Tensor:
         """One step down the batch's weighted loss."""
-        network = self.network.train()
-        with mixed_precision(activations.device):
-            states = network(network.look(activations), batch).to(activations.dtype)
+        network = self.network
+        with mixed_precision(self.examples.device):
+            states = network(sight, batch).to(sight.keys.dtype)
         totals = cross_entropy(network, states, batch, self.settings.label_smoothing)
         nn.utils.clip_grad_norm_(self._weights, 1.0, foreach=True)
         self.steps += 1
