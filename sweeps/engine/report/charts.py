@@ -109,8 +109,9 @@ def _path(axes: Axes, ranking: list[TrialRecord], name: str, domain: dict[str, A
 
 
 def _effect(axes: Axes, ranking: list[TrialRecord], name: str, domain: dict[str, Any]) -> None:
-    values = _place(axes, "x", ranking, name, domain)
-    _dots(axes, values, [trial.score for trial in ranking], ranking, ranking[0])
+    trials = ranking[::-1]  # the best are drawn last, on top
+    values = _place(axes, "x", trials, name, domain)
+    _dots(axes, values, [trial.score for trial in trials], trials, ranking[0])
     axes.set(xlabel=name, ylabel=SCORE)
 
 
@@ -130,7 +131,10 @@ def _place(
         axis.set_major_formatter(StrMethodFormatter("{x:g}"))
         axis.set_minor_formatter(NullFormatter())
     else:
+        ends = next(iter(domain.values()))
         axis.set_major_locator(MaxNLocator(5, integer=isinstance(values[0], int)))
+    # The whole range shows where the search didn't go.
+    axes.update_datalim(np.column_stack([ends, ends]), updatex=side == "x", updatey=side == "y")
     return values
 
 

@@ -1,0 +1,1 @@
+"""Redoes the papers' studies: searchers at equal compute, and decoders, over several seeds."""

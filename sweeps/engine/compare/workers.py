@@ -1,0 +1,60 @@
+"""Shares a comparison's units of work between this machine's cores and GPUs."""
+
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+import ray
+
+from sweeps.engine.local_ray import start_local_ray
+from trainables.data.dataset import Dataset
+from trainables.encoders.cache import FeatureCache
+from trainables.encoders.distributed import encode_dataset
+from trainables.encoders.encoder import Encoder
+
+
+class Workers:
+    """One worker is this process. Ray starts only for more, or to encode images."""
+
+    def __init__(self, count: int | None) -> None:
+        self._count = count
+
+    def encode(
+        self, dataset: Dataset, encoder: Encoder, on_progress: Callable[[int, int], None]
+    ) -> FeatureCache:
+        cache = FeatureCache(encoder.fingerprint, 0)
+        if all(digest in cache for digest in dataset.digests):
+            return cache
+        return encode_dataset(dataset, encoder, [0], gpus=_gpus(), on_progress=on_progress)[0]
+
+    def run(
+        self, function: Callable[..., Any], calls: Mapping[Any, tuple[Any, ...]]
+    ) -> Iterator[tuple[Any, Any]]:
+        """Yields each call's key and result, as they finish."""
+        if self._count == 1 or not calls:
+            yield from ((key, function(*arguments)) for key, arguments in calls.items())
+            return
+        task = ray.remote(num_cpus=1, num_gpus=_gpus(), max_calls=0)(function)
+        most = self._count or int(ray.cluster_resources()["CPU"])
+        waiting, running = list(calls)[::-1], {}
+        while waiting or running:
+            while waiting and len(running) < most:
+                key = waiting.pop()
+                running[task.remote(*calls[key])] = key
+            [done], _ = ray.wait(list(running))
+            yield running.pop(done), ray.get(done)
+
+
+@contextmanager
+def local_workers(count: int | None) -> Iterator[Workers]:
+    try:
+        yield Workers(count)
+    finally:
+        ray.shutdown()
+
+
+def _gpus() -> float:
+    """What each task asks for. Starts Ray if need be."""
+    if not ray.is_initialized():
+        start_local_ray()
+    return min(1, ray.cluster_resources().get("GPU", 0))
