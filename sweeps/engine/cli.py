@@ -7,14 +7,19 @@ import click
 
 from sweeps.engine.commands.caption import caption
 from sweeps.engine.commands.evaluate import evaluate
+from sweeps.engine.commands.fetch import fetch
 from sweeps.engine.commands.inspect import inspect
+from sweeps.engine.commands.prepare_aws import prepare_aws
 from sweeps.engine.commands.score import score
 from sweeps.engine.commands.sweep import sweep_command
+from sweeps.engine.commands.ui import ui
 from sweeps.engine.sweep import Sweep
 from trainables.errors import UserError
 
 
-@click.group(commands=[sweep_command(Sweep()), inspect, caption, score, evaluate])
+@click.group(
+    commands=[sweep_command(Sweep()), inspect, caption, score, evaluate, ui, fetch, prepare_aws]
+)
 @click.version_option(package_name="captune")
 def captune() -> None:
     """Finds the best image captioner for a dataset in the least compute."""

@@ -11,6 +11,8 @@ from typing import Any
 import ray
 
 from sweeps.engine import finalists, results, sweep_folder, tracking, tuning
+from sweeps.engine.cluster.backup import in_storage
+from sweeps.engine.cluster.storage import check_shared, open_store
 from sweeps.engine.journal import Journal
 from sweeps.engine.placement import Placement, connect
 from sweeps.engine.progress import Terminal
@@ -22,7 +24,6 @@ from trainables.encoders.catalogue import load_encoder
 from trainables.encoders.distributed import encode_dataset
 from trainables.encoders.encoder import Encoder
 from trainables.errors import UserError
-from trainables.training.checkpoints import CheckpointStore
 from trainables.training.job import prepare_job
 
 SEARCH_SHARE = 0.7  # of a time budget; self-critical training has the rest
@@ -32,8 +33,14 @@ def run_sweep(sweep: Sweep) -> dict[str, Any]:
     """Starts, resumes or extends the sweep in `sweep.out`, and returns its `result.json`."""
     out = _check(sweep)
     terminal = Terminal()
-    with sweep_folder.claim(out) as journal, _connected(sweep) as placement:
+    with (
+        in_storage(sweep, out, terminal.say) as sweep,
+        sweep_folder.claim(out) as journal,
+        _connected(sweep, terminal) as placement,
+    ):
         terminal.say(placement.description)
+        if placement.on_cluster:
+            check_shared(sweep.storage, out)
         dataset = load_dataset(sweep.data or sweep.download(), sweep.captions)  # type: ignore[misc]
         terminal.describe(dataset)
         encoder = load_encoder(sweep.encoder, sweep.encoder_weights)
@@ -64,21 +71,19 @@ def _train(
     terminal: Terminal,
 ) -> None:
     out = journal.path.parent
-    location = (
-        f"{sweep.storage.rstrip('/')}/{journal.id}"
-        if sweep.storage
-        else out / sweep_folder.CHECKPOINTS
-    )
-    store = CheckpointStore(str(location))
+    store = open_store(sweep.storage, journal, placement.on_cluster)
     store.clear_leftovers()
     depths = sorted({0, *possible_values(space.get("tuned_blocks", 0))})
+    placement.announce_wait(terminal.say)
     with terminal.bar("Encoding images") as on_progress:
+        workers, gpus = placement.encoders, placement.gpus
         caches = encode_dataset(
-            dataset, encoder, depths, gpus=placement.gpus, on_progress=on_progress
+            dataset, encoder, depths, workers=workers, gpus=gpus, on_progress=on_progress
         )
     job, remembered = prepare_job(
         dataset, encoder, caches, decoder=sweep.decoder, seed=sweep.seed, store=store
     )
+    placement = placement.fitted(job, space, terminal.say)
 
     seconds = search_seconds = None
     if sweep.minutes:
@@ -119,9 +124,9 @@ def _check(sweep: Sweep) -> Path:
 
 
 @contextmanager
-def _connected(sweep: Sweep) -> Iterator[Placement]:
+def _connected(sweep: Sweep, terminal: Terminal) -> Iterator[Placement]:
     try:
-        yield connect(sweep.budget["trials"])
+        yield connect(sweep.budget["trials"], terminal.say)
     finally:
         ray.shutdown()
 

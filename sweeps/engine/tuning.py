@@ -8,6 +8,7 @@ from typing import Any
 
 from ray import tune
 from ray.tune.experiment import Trial
+from ray.tune.search import ConcurrencyLimiter, Searcher
 
 from sweeps.engine.journal import Journal, TrialRecord
 from sweeps.engine.placement import Placement
@@ -96,6 +97,9 @@ def search(
     if seconds is not None and not any(trial.reports for trial in tried):
         seconds = max(seconds, journal.spent + 1)
     searcher = make_searcher(sweep, space, first, journal, seconds)
+    search_alg: Searcher = JournalledSearch(searcher, journal, sweep.budget["trials"], is_over)
+    if placement.most_trials and not searcher.set_max_concurrency(placement.most_trials):
+        search_alg = ConcurrencyLimiter(search_alg, placement.most_trials)
     _quieten_tune(placement)
     parameters = {"job": job, "home_node": placement.home_node, "deadline": deadline}
     tuner = tune.Tuner(
@@ -103,7 +107,7 @@ def search(
             tune.with_parameters(trainable, **parameters), placement.trial_resources
         ),
         tune_config=tune.TuneConfig(
-            search_alg=JournalledSearch(searcher, journal, sweep.budget["trials"], is_over),
+            search_alg=search_alg,
             scheduler=make_scheduler(sweep, space, journal, 1 / job.reports_per_epoch),
             num_samples=-1,
             reuse_actors=True,

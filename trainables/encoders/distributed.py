@@ -1,8 +1,9 @@
-"""Fills the feature cache with Ray tasks, and brings it to the nodes that train.
+"""Fills the feature cache with Ray actors, and brings it to the nodes that train.
 
 Only the driver reads the dataset, and its cache is the one that lasts.
 """
 
+from collections import deque
 from collections.abc import Callable, Sequence
 
 import numpy as np
@@ -18,12 +19,18 @@ from trainables.encoders.encoder import Encoder, batched
 from trainables.files import replacing
 
 IMAGES_PER_SHARD = 256
+RETRIES = 3  # of a shard whose process or node dies
 
 
-@ray.remote(max_calls=0)  # or Ray would start a new process for each GPU task
-def _encode(encoder: Encoder, images: list[bytes], depths: list[int]) -> dict[int, np.ndarray]:
-    batches = list(encoder.encode(map(read_image, images), depths))
-    return {depth: torch.cat([batch[depth] for batch in batches]).numpy() for depth in depths}
+# An actor builds the network once, and gives a GPU's memory back when it is killed.
+@ray.remote(num_cpus=1, max_restarts=-1, max_task_retries=RETRIES)
+class _ShardEncoder:
+    def __init__(self, encoder: Encoder, depths: Sequence[int]) -> None:
+        self._encoder, self._depths = encoder, depths
+
+    def encode(self, images: list[bytes]) -> dict[int, np.ndarray]:
+        batches = list(self._encoder.encode(map(read_image, images), self._depths))
+        return {depth: torch.cat([b[depth] for b in batches]).numpy() for depth in self._depths}
 
 
 def encode_dataset(
@@ -31,42 +38,47 @@ def encode_dataset(
     encoder: Encoder,
     depths: Sequence[int],
     *,
+    workers: int | None = None,
     gpus: float = 0,
     on_progress: Callable[[int, int], None] = lambda done, total: None,
 ) -> dict[int, FeatureCache]:
-    """Encodes whichever images the cache lacks. Each shard is kept as soon as it is done."""
+    """Encodes whichever images the cache lacks. Each shard is kept as soon as it is done.
+
+    `workers`, one for each core by default, may count nodes that an autoscaler has yet to start.
+    """
     caches = {depth: FeatureCache(encoder.fingerprint, depth) for depth in depths}
     digests = dataset.digests
     missing = {d: row for row, d in enumerate(digests) if any(d not in c for c in caches.values())}
     if not missing:
         return caches
-    shared_encoder = ray.put(encoder)
-    running: dict[ray.ObjectRef, list[str]] = {}
+    workers = workers or max(1, int(ray.cluster_resources().get("CPU", 0)))
+    size = min(IMAGES_PER_SHARD, max(32, -(-len(missing) // workers)))
+    shards = deque(batched(missing, size))
+    starting, shared_encoder = _ShardEncoder.options(num_gpus=gpus), ray.put(encoder)  # type: ignore[attr-defined]
+    actors = [starting.remote(shared_encoder, depths) for _ in range(min(workers, len(shards)))]
+    # An actor gets a shard only once it is up, so no work waits for a node that may never come.
+    running = {actor.__ray_ready__.remote(): (actor, list[str]()) for actor in actors}
     done = 0
-
-    def collect() -> None:
-        nonlocal done
-        [task], _ = ray.wait(list(running))
-        shard = running.pop(task)
-        for depth, values in ray.get(task).items():
-            if any(digest not in caches[depth] for digest in shard):
-                caches[depth].add(shard, values)
-        done += len(shard)
-        on_progress(done, len(missing))
-
-    def cpus() -> int:
-        return max(1, int(ray.cluster_resources().get("CPU", 0)))
-
     on_progress(0, len(missing))
-    for shard in batched(missing, min(IMAGES_PER_SHARD, max(32, -(-len(missing) // cpus())))):
-        images = [dataset.image_bytes(missing[digest]) for digest in shard]
-        task = _encode.options(num_gpus=gpus).remote(shared_encoder, images, list(depths))
-        running[task] = shard
-        # Enough waiting tasks for an autoscaler to notice, and few enough to bound memory.
-        while len(running) > cpus() + 4:
-            collect()
-    while running:
-        collect()
+    try:
+        while done < len(missing):
+            [task], _ = ray.wait(list(running))
+            (actor, shard), encoded = running.pop(task), ray.get(task)
+            if shards:
+                following = shards.popleft()
+                images = [dataset.image_bytes(missing[digest]) for digest in following]
+                running[actor.encode.remote(images)] = actor, following
+            else:
+                ray.kill(actor)  # one whose node died may need the room
+            if shard:
+                for depth, values in encoded.items():
+                    if any(digest not in caches[depth] for digest in shard):
+                        caches[depth].add(shard, values)
+                done += len(shard)
+                on_progress(done, len(missing))
+    finally:
+        for actor, _ in running.values():
+            ray.kill(actor)
     return caches
 
 

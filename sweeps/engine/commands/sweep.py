@@ -1,12 +1,14 @@
 """`captune sweep`, which is also what a sweep script runs."""
 
 import math
+import sys
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import click
 
+from sweeps.engine.commands.options import cluster_option, storage_option
 from sweeps.engine.sweep import BASELINES, DEFAULT_TRIALS, SWARMS, Sweep
 from trainables.models.decoders import DECODERS
 
@@ -36,9 +38,10 @@ def sweep_command(defaults: Sweep) -> click.Command:
     @option("--minutes", click.FloatRange(0, min_open=True), "The most time to train for.")
     @option("--max-epochs", count, "The most epochs for one trial.")
     @option("--seed", click.IntRange(0, 2**31), "Seeds the search and the trials.")
-    @option("--storage", str, "A shared folder or s3:// URI for checkpoints.", metavar="URI")
+    @storage_option("A shared folder or s3:// URI for checkpoints.", defaults.storage)
+    @cluster_option("Run on the cluster that `ray up FILE` started.")
     @click.pass_context
-    def sweep(context: click.Context, /, **options: Any) -> None:
+    def sweep(context: click.Context, /, cluster: Path | None, **options: Any) -> None:
         """Searches for the best captioner of a dataset, and saves it."""
         if not math.isfinite(options["minutes"] or 0):
             raise click.BadParameter("it must be a finite number.", param_hint="--minutes")
@@ -47,6 +50,11 @@ def sweep_command(defaults: Sweep) -> click.Command:
         if given:  # a budget on the command line replaces the script's, rather than adding to it
             options |= {limit: None for limit in limits if limit not in given}
         try:
+            if cluster:
+                from sweeps.engine.cluster.remote import run_on_cluster
+
+                script = None if context.parent else Path(sys.argv[0]).resolve()
+                context.exit(run_on_cluster(cluster, replace(defaults, **options), options, script))
             from sweeps.engine.run import run_sweep
 
             run_sweep(replace(defaults, **options))

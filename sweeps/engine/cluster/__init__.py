@@ -1,0 +1,1 @@
+"""Runs sweeps on a Ray cluster, and keeps their results when the cluster is gone."""
