@@ -1,11 +1,25 @@
 """Prints scores for a person."""
 
+from collections.abc import Mapping, Sequence
+from typing import Protocol
+
 from rich import box
 from rich.console import Group, RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from trainables.metrics.scores import Difference, Scores
+from trainables.metrics.scores import Difference
+
+
+class Scored(Protocol):
+    """`Scores`, or the same figures read back from a sweep's result."""
+
+    @property
+    def values(self) -> Mapping[str, float | None]: ...
+    @property
+    def intervals(self) -> Mapping[str, Sequence[float]]: ...
+    @property
+    def reasons(self) -> Mapping[str, str]: ...
 
 
 def metric_label(metric: str) -> str:
@@ -13,7 +27,7 @@ def metric_label(metric: str) -> str:
     return metric.replace("Bleu", "BLEU").replace("_", "-")
 
 
-def score_table(scores: Scores) -> RenderableType:
+def score_table(scores: Scored) -> RenderableType:
     table = _table("Score", "95% interval")
     for metric, value in scores.values.items():
         if value is not None:

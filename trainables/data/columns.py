@@ -15,9 +15,10 @@ from trainables.data.captions_file import CaptionsFile, is_unicode
 _IMAGE = """filename imagefilename imagefile imagepath imgpath imagename imgname image img filepath
     file path photo picture images imageid imgid photoid name id""".split()  # noqa: SIM905
 _CAPTION = """caption text sentence raw comment description alttext alt annotation reference
-    captiontext imagecaption txt""".split()  # noqa: SIM905
+    captiontext imagecaption txt prompt""".split()  # noqa: SIM905
 _SPLIT = ("split", "subset", "set", "partition")
 _COCO_ID = ("cocoid",)
+_COCO_NUMBER = re.compile(r"[0-9]{1,18}")
 
 
 @dataclass(frozen=True)
@@ -77,8 +78,10 @@ def add_record(
         return
     split = values[columns.split] if columns.split is not None else None
     entry = file.entry(name, place, "" if split is None else str(split).strip(), unpacked)
-    if columns.coco_id is not None and str(values[columns.coco_id]).isdecimal():
-        entry.coco_id = int(values[columns.coco_id])
+    if columns.coco_id is not None and _COCO_NUMBER.fullmatch(
+        number := name_in(values[columns.coco_id])
+    ):
+        entry.coco_id = int(number)
     cells = [values[at] for at in columns.captions]
     if len(cells) > 1:  # with a column per caption, some images have fewer
         cells = [cell for cell in cells if cell not in (None, "")]
@@ -87,7 +90,14 @@ def add_record(
 
 def name_in(cell: object) -> str:
     name = cell.get("path") if isinstance(cell, dict) else cell  # Hugging Face's image type
-    return str(name).strip() if isinstance(name, str | int) else ""
+    image_id = as_id(name)
+    return "" if image_id is None else str(image_id).strip()
+
+
+def as_id(value: object) -> int | str | None:
+    if isinstance(value, float) and value.is_integer():  # as pandas writes ids beside a gap
+        return int(value)
+    return value if isinstance(value, int | str) and not isinstance(value, bool) else None
 
 
 def _captions_in(cell: object) -> Iterator[object]:

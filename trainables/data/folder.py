@@ -18,7 +18,7 @@ from trainables.errors import UserError
 from trainables.files import cache_folder
 
 _NOT_DATA = {"__MACOSX", "__pycache__", "mlruns", "mlartifacts"}
-_SWEEP_OUTPUT = {"result.json", "test_captions.json"}
+_SWEEP_OUTPUT = {"journal.jsonl", "result.json", "test_captions.json"}
 _COCO_NAME = re.compile(r"(?:coco_[a-z]+\d{4}_)?(\d+)(?:\.jpg)?")
 
 
@@ -123,7 +123,7 @@ def stem_of(path: str) -> str:
 
 def fold(name: str) -> str:
     """macOS and Windows ignore letter case, and macOS stores accents apart from their letters."""
-    return unicodedata.normalize("NFC", name).casefold()
+    return unicodedata.normalize("NFKC", name).casefold()
 
 
 def _grouped(paths: list[str], keys: list[str]) -> dict[str, list[str]]:

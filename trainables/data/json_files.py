@@ -1,6 +1,7 @@
 """Reads captions from JSON: COCO's, Karpathy's, lists of records, and JSON Lines."""
 
 import json
+import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
@@ -14,8 +15,17 @@ from trainables.data.captions_file import (
     not_utf8,
     read_lines,
 )
-from trainables.data.columns import Columns, add_record, find_columns, no_columns, note_choice
+from trainables.data.columns import (
+    Columns,
+    add_record,
+    as_id,
+    find_columns,
+    no_columns,
+    note_choice,
+)
 from trainables.errors import UserError
+
+_EXAMPLE = '{"image": "dog.jpg", "caption": "A dog runs."}'
 
 
 def read_json(file: CaptionsFile) -> None:
@@ -26,7 +36,7 @@ def read_json(file: CaptionsFile) -> None:
         _read_coco(file, content["images"], content["annotations"])
     elif lists := [v for k, v in content.items() if k in ("images", "annotations", "data")]:
         _read_records(file, _numbered(lists[0] if isinstance(lists[0], list) else []))
-    elif content and all(isinstance(value, str | list) for value in content.values()):
+    elif _maps_images_to_captions(content):
         for image, captions in content.items():
             add_record(file, (image, captions), Columns(0, (1,)), f"key {image!r}")
     else:
@@ -70,6 +80,12 @@ def _without_tokens(record: dict[str, Any]) -> dict[str, Any]:
     return record
 
 
+def _maps_images_to_captions(content: dict[str, Any]) -> bool:
+    """Unlike a file of settings, whose keys have no suffixes or numbers."""
+    has_text = all(isinstance(value, str | list) for value in content.values())
+    return has_text and any(re.search(r"[.\d]", key) for key in content)
+
+
 def _numbered(records: list[object]) -> Iterator[tuple[str, object]]:
     return ((f"record {number}", record) for number, record in enumerate(records, 1))
 
@@ -85,7 +101,8 @@ def _read_records(file: CaptionsFile, records: Iterable[tuple[str, object]]) -> 
         else:
             file.lose_row(place, "the record lacks an image or a caption")
     if not file.entries:
-        raise NotCaptions(no_columns(file.label, first_keys))
+        reason = f"{file.label} holds no records like {_EXAMPLE}."
+        raise NotCaptions(no_columns(file.label, first_keys) if first_keys else reason)
 
 
 def _read_coco(file: CaptionsFile, images: list[Any], annotations: list[Any]) -> None:
@@ -94,8 +111,8 @@ def _read_coco(file: CaptionsFile, images: list[Any], annotations: list[Any]) ->
     by_id: dict[str, Entry] = {}
     for number, image in enumerate(images, 1):
         place = f"image {number}"
-        coco_id = image.get("id") if isinstance(image, dict) else None
-        if not isinstance(coco_id, int | str):
+        coco_id = as_id(image.get("id")) if isinstance(image, dict) else None
+        if coco_id is None:
             file.lose_row(place, "the image has no id")
             continue
         name = str(image.get("file_name") or image.get("filename") or coco_id).strip()
@@ -111,7 +128,7 @@ def _read_coco(file: CaptionsFile, images: list[Any], annotations: list[Any]) ->
         entry.coco_id = coco_id
     for number, record in enumerate(annotations, 1):
         place = f"annotation {number}"
-        image_id = record.get("image_id") if isinstance(record, dict) else None
+        image_id = as_id(record.get("image_id")) if isinstance(record, dict) else None
         if owner := by_id.get(str(image_id)):
             file.add(owner, [record.get("caption")], place)
         else:

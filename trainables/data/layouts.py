@@ -62,7 +62,7 @@ def read_captions(path: Path, label: str, for_training: bool = True) -> Captions
     except OSError as error:
         raise unreadable(label, error) from None
     if not file.entries:
-        raise NotCaptions(f"{label} holds no captions.")
+        raise NotCaptions(" ".join([f"{label} holds no captions.", *file.problems[:1]]))
     return file
 
 

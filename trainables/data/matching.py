@@ -4,7 +4,7 @@ import posixpath
 from collections import defaultdict
 from dataclasses import dataclass, field
 
-from trainables.data.captions_file import Entry, read_lines
+from trainables.data.captions_file import CaptionsFile, Entry, read_lines
 from trainables.data.checks import check_images
 from trainables.data.columns import is_image_column
 from trainables.data.folder import Folder, stem_of, suffix_of
@@ -26,9 +26,20 @@ class _Mention:
     paths: list[str]  # the files that it may mean, in the folder
     split: str | None
 
+    @property
+    def is_bare(self) -> bool:
+        return "/" not in self.entry.image and "\\" not in self.entry.image
+
 
 def match_images(folder: Folder, source: Source) -> Matches:
-    mentions = _mentions(folder, source)
+    mentions = [
+        mention
+        for file in source.files
+        for mention in _mentions(
+            folder, file, None if source.side_by_side else _split_in_name(file)
+        )
+    ]
+    _drop_namesakes(mentions)
     matches = Matches()
     if not any(mention.split or mention.entry.split for mention in mentions):
         mentions = _split_by_lists(folder, source, mentions, matches) or _split_by_folder(mentions)
@@ -53,20 +64,37 @@ def match_images(folder: Folder, source: Source) -> Matches:
     return matches
 
 
-def _mentions(folder: Folder, source: Source) -> list[_Mention]:
+def _mentions(folder: Folder, file: CaptionsFile, named_split: str | None) -> list[_Mention]:
+    near = posixpath.dirname(file.label)
     mentions = []
-    for file in source.files:
-        near = posixpath.dirname(file.label)
-        own_name = posixpath.basename(file.label) if file.label.startswith("..") else file.label
-        named = None if source.side_by_side else split_in_path(own_name)
-        for entry in file.entries.values():
-            split = split_named(entry.split) if entry.split else named
-            paths = [] if entry.unpacked else folder.find(entry.image, near)
-            if len(paths) > 1:  # train/1.jpg or test/1.jpg
-                own = split or split_of_folder(near)
-                paths = [path for path in paths if own and _folder_split(path) == own] or paths
-            mentions.append(_Mention(entry, paths, split))
+    for entry in file.entries.values():
+        split = split_named(entry.split) if entry.split else named_split
+        paths = [] if entry.unpacked else folder.find(entry.image, near)
+        if len(paths) > 1 and split:  # train/1.jpg or test/1.jpg
+            paths = [path for path in paths if _folder_split(path) == split] or paths
+        mentions.append(_Mention(entry, paths, split))
+    # If a file's images are beside it, one that is missing mustn't be filled in by a namesake.
+    strays = [m for m in mentions if m.paths and not m.paths[0].startswith(f"{near}/")]
+    if 2 * len(strays) < sum(bool(mention.paths) for mention in mentions):
+        for mention in strays:
+            if mention.is_bare:
+                mention.paths = []
     return mentions
+
+
+def _drop_namesakes(mentions: list[_Mention]) -> None:
+    """Nor may train/1.jpg, which has captions of its own, stand in for a missing test/1.jpg."""
+    at_home = {m.paths[0] for m in mentions if m.paths and m.split == _folder_split(m.paths[0])}
+    for mention in mentions:
+        if mention.is_bare and mention.paths and mention.paths[0] in at_home:
+            home = _folder_split(mention.paths[0])
+            if home and home != mention.split:
+                mention.paths = []
+
+
+def _split_in_name(file: CaptionsFile) -> str | None:
+    is_outside = file.label.startswith("..")
+    return split_in_path(file.path.name if is_outside else file.label)
 
 
 def _fault(mention: _Mention, results: list[str | BrokenImage]) -> str | None:

@@ -6,14 +6,23 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from trainables.data.captions_file import CaptionsFile, NotCaptions, read_lines
-from trainables.data.columns import Columns, add_record, find_columns, no_columns, note_choice
+from trainables.data.columns import (
+    Columns,
+    add_record,
+    find_columns,
+    is_image_column,
+    no_columns,
+    note_choice,
+)
 from trainables.data.images import IMAGE_SUFFIXES
+from trainables.data.splits import split_named
 
 _DELIMITERS = "\t,;|"
 _HEAD_CHARACTERS = 1 << 16
 _SUFFIX = rf"(?i:{'|'.join(map(re.escape, sorted(IMAGE_SUFFIXES)))})"
 _IMAGE_NAME = re.compile(rf".+{_SUFFIX}(#\d+)?")
-_TOKEN_LINE = re.compile(r"([^\t]+?)#\d+(?:\s+|$)(.*)")
+_ROW_START = re.compile(rf"[^{_DELIMITERS}]+{_SUFFIX}[#\"{_DELIMITERS}]")
+_CAPTION_NUMBER = re.compile(r"#\d+$")  # as in Flickr's photo.jpg#0
 _NUMBER_THEN_TEXT = re.compile(r"(\d+)\s+(.+)")
 
 
@@ -29,31 +38,25 @@ def read_table(file: CaptionsFile) -> None:
     # Most text files in a dataset are something else, so the top decides before all is read.
     with file.path.open(encoding="utf-8-sig", errors="replace") as text:
         head = text.read(_HEAD_CHARACTERS).split("\n")[:100]
-    layout = _with_header(head)
-    if not layout and not _is_token_file(head):
-        layout = _without_header(head, file.label)
-    lines = read_lines(file.path, file.label)
-    if layout:
-        _read_rows(file, lines, layout)
-    else:
-        _read_tokens(file, lines)
+    layout = _with_header(head) or _without_header(head, file.label)
+    _read_rows(file, read_lines(file.path, file.label), layout)
 
 
 def _with_header(head: list[str]) -> _Layout | None:
+    """Of the header-like lines above the data, the last: a title can look like one too."""
+    layout = None
     for number, line in enumerate(head):
-        if re.match(rf"[^,;|\t]+{_SUFFIX}[#\"',;|\t]", line):
-            return None  # the data has begun
+        if _ROW_START.match(line):
+            break
         for delimiter in _DELIMITERS:
-            names = _fields(line, delimiter)
+            names = _without_empty_end(_fields(line, delimiter))
             if columns := find_columns(tuple(names)):
-                return _Layout(delimiter, _without_empty_end(names), columns, number + 1)
-    return None
-
-
-def _is_token_file(head: list[str]) -> bool:
-    lines = [line.strip() for line in head if line.strip()]
-    matches = filter(None, map(_TOKEN_LINE.fullmatch, lines))
-    return 2 * sum(bool(_IMAGE_NAME.fullmatch(match[1])) for match in matches) > len(lines)
+                layout = _Layout(delimiter, names, columns, number + 1)
+                break
+        else:
+            if layout and line.strip(f' "{_DELIMITERS}'):
+                break
+    return layout
 
 
 def _without_header(head: list[str], label: str) -> _Layout:
@@ -65,8 +68,11 @@ def _without_header(head: list[str], label: str) -> _Layout:
             if len(fields) > 1 and _IMAGE_NAME.fullmatch(fields[0])
         }
         filled = [fields for fields in rows.values() if len(fields) > 1]
-        if not filled or all(_IMAGE_NAME.fullmatch(fields[1]) for fields in filled):
+        if all(_IMAGE_NAME.fullmatch(row[1]) or split_named(row[1]) for row in filled):
             continue
+        above = _fields(head[min(rows) - 1], delimiter) if min(rows) else []
+        if len(above) > 1 and all(above) and is_image_column(above[0]):
+            raise NotCaptions(no_columns(label, above))  # a table of something else
         numbered = all(fields[1].isdecimal() for fields in filled)
         names = ["image", "number", "caption"] if numbered else ["image", "caption"]
         if min(map(len, filled)) == len(names):
@@ -78,15 +84,6 @@ def _without_header(head: list[str], label: str) -> _Layout:
     raise NotCaptions(no_columns(label, widest) if top else f"{label} is empty.")
 
 
-def _read_tokens(file: CaptionsFile, lines: list[str]) -> None:
-    for number, line in enumerate(lines, 1):
-        place = f"line {number}"
-        if match := _TOKEN_LINE.fullmatch(line.strip()):
-            file.add(file.entry(match[1], place), [match[2]], place)
-        elif line.strip() and (file.entries or re.search(_SUFFIX, line)):
-            file.lose_row(place, "the line is not of the form 'name.jpg#0<tab>caption'")
-
-
 def _read_rows(file: CaptionsFile, lines: list[str], layout: _Layout) -> None:
     note_choice(file, layout.names, layout.columns)
     for number, fields in _records(lines, layout.start, layout.delimiter):
@@ -94,6 +91,7 @@ def _read_rows(file: CaptionsFile, lines: list[str], layout: _Layout) -> None:
             continue
         place = f"line {number + 1}"
         if row := _fitted(fields, layout):
+            row[layout.columns.image] = _CAPTION_NUMBER.sub("", row[layout.columns.image])
             add_record(file, row, layout.columns, place)
         else:
             widths = f"{len(fields)} fields where {len(layout.names)} are expected"

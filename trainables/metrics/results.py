@@ -4,6 +4,7 @@ from pathlib import Path
 
 from trainables.data import limits
 from trainables.data.captions_file import is_unicode
+from trainables.data.columns import as_id
 from trainables.data.json_files import load_json
 from trainables.data.references import References
 from trainables.errors import UserError
@@ -49,11 +50,10 @@ def read_results(path: Path, references: References) -> dict[str, str]:
 
 def _parse(record: object, where: str) -> tuple[int | str, str]:
     fields = record if isinstance(record, dict) else {}
-    image_id = fields.get("image_id", fields.get("image"))  # `captune caption` writes the latter
+    # `captune caption` writes "image".
+    image_id = as_id(fields.get("image_id", fields.get("image")))
     caption = fields.get("caption")
-    if isinstance(image_id, float) and image_id.is_integer():
-        image_id = int(image_id)
-    if not isinstance(image_id, int | str) or isinstance(image_id, bool):
+    if image_id is None:
         raise UserError(f"{where}: the image_id is missing. {_FORMAT}")
     if not isinstance(caption, str) or not is_unicode(caption):
         raise UserError(f"{where}: the caption of {image_id!r} is missing or not text. {_FORMAT}")
