@@ -33,12 +33,13 @@ setup_commands:
   - sh ~/captune/cluster/install.sh
 
 # Ray's second autoscaler, its default, starts no workers on machines that are listed like this.
+# `ray up` sets OMP_NUM_THREADS=1, which would hold a trial with several cores to one.
 head_start_ray_commands:
   - ray stop
   - >-
-    ulimit -n hard; RAY_enable_autoscaler_v2=0 ray start --head --port=6379
-    --autoscaling-config=~/ray_bootstrap_config.yaml --dashboard-host=127.0.0.1
-    --disable-usage-stats
+    ulimit -n hard; unset OMP_NUM_THREADS; RAY_enable_autoscaler_v2=0
+    ray start --head --port=6379 --autoscaling-config=~/ray_bootstrap_config.yaml
+    --dashboard-host=127.0.0.1 --disable-usage-stats
 worker_start_ray_commands:
   - ray stop
-  - ulimit -n hard; ray start --address=$RAY_HEAD_IP:6379
+  - ulimit -n hard; unset OMP_NUM_THREADS; ray start --address=$RAY_HEAD_IP:6379

@@ -61,12 +61,13 @@ head_setup_commands:
   - sh ~/captune/cluster/ubuntu-packages.sh default-jre-headless  # for METEOR
 
 # The first autoscaler, as in cluster-own.yaml: it is the one that `make test-cluster` runs.
+# `ray up` sets OMP_NUM_THREADS=1, which would hold a trial with several cores to one.
 head_start_ray_commands:
   - ray stop
   - >-
-    ulimit -n 65536; RAY_enable_autoscaler_v2=0 ray start --head --port=6379
-    --autoscaling-config=~/ray_bootstrap_config.yaml --dashboard-host=127.0.0.1
-    --disable-usage-stats
+    ulimit -n hard; unset OMP_NUM_THREADS; RAY_enable_autoscaler_v2=0
+    ray start --head --port=6379 --autoscaling-config=~/ray_bootstrap_config.yaml
+    --dashboard-host=127.0.0.1 --disable-usage-stats
 worker_start_ray_commands:
   - ray stop
-  - ulimit -n 65536; ray start --address=$RAY_HEAD_IP:6379
+  - ulimit -n hard; unset OMP_NUM_THREADS; ray start --address=$RAY_HEAD_IP:6379

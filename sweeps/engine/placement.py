@@ -6,6 +6,7 @@ its demand ends with it, and the autoscaler lets the idle workers go.
 
 import logging
 import os
+import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterable, Sequence
@@ -130,10 +131,16 @@ def _join(cluster: RunningCluster, say: Say) -> None:
     variables = {"CAPTUNE_CACHE": str(cache_folder())} if os.environ.get("CAPTUNE_CACHE") else {}
     with tempfile.TemporaryDirectory() as code:
         copy_packages(Path(code))  # what `ray up` installed on the workers may be older
+        environment = {
+            "working_dir": code,
+            "env_vars": variables,
+            # Ray relies on PYTHONPATH, which a node's ~/.bashrc may set again.
+            "worker_process_setup_hook": lambda: sys.path.insert(0, str(Path.cwd())),
+        }
         try:
             ray.init(
                 cluster.address,
-                runtime_env={"working_dir": code, "env_vars": variables},
+                runtime_env=environment,
                 log_to_driver=False,
                 logging_level=logging.ERROR,
             )

@@ -25,12 +25,15 @@ RETRIES = 3  # of a shard whose process or node dies
 # An actor builds the network once, and gives a GPU's memory back when it is killed.
 @ray.remote(num_cpus=1, max_restarts=-1, max_task_retries=RETRIES)
 class _ShardEncoder:
-    def __init__(self, encoder: Encoder, depths: Sequence[int]) -> None:
-        self._encoder, self._depths = encoder, depths
+    _encoder: Encoder | None = None
 
-    def encode(self, images: list[bytes]) -> dict[int, np.ndarray]:
-        batches = list(self._encoder.encode(map(read_image, images), self._depths))
-        return {depth: torch.cat([b[depth] for b in batches]).numpy() for depth in self._depths}
+    def encode(
+        self, encoder: list[ray.ObjectRef], images: list[bytes], depths: Sequence[int]
+    ) -> dict[int, np.ndarray]:
+        """The encoder comes in a list, or Ray would unpack its weights for every shard."""
+        self._encoder = self._encoder or ray.get(encoder[0])
+        batches = list(self._encoder.encode(map(read_image, images), depths))
+        return {depth: torch.cat([batch[depth] for batch in batches]).numpy() for depth in depths}
 
 
 def encode_dataset(
@@ -54,8 +57,8 @@ def encode_dataset(
     workers = workers or max(1, int(ray.cluster_resources().get("CPU", 0)))
     size = min(IMAGES_PER_SHARD, max(32, -(-len(missing) // workers)))
     shards = deque(batched(missing, size))
-    starting, shared_encoder = _ShardEncoder.options(num_gpus=gpus), ray.put(encoder)  # type: ignore[attr-defined]
-    actors = [starting.remote(shared_encoder, depths) for _ in range(min(workers, len(shards)))]
+    starting, shared_encoder = _ShardEncoder.options(num_gpus=gpus), [ray.put(encoder)]  # type: ignore[attr-defined]
+    actors = [starting.remote() for _ in range(min(workers, len(shards)))]
     # An actor gets a shard only once it is up, so no work waits for a node that may never come.
     running = {actor.__ray_ready__.remote(): (actor, list[str]()) for actor in actors}
     done = 0
@@ -67,7 +70,7 @@ def encode_dataset(
             if shards:
                 following = shards.popleft()
                 images = [dataset.image_bytes(missing[digest]) for digest in following]
-                running[actor.encode.remote(images)] = actor, following
+                running[actor.encode.remote(shared_encoder, images, depths)] = actor, following
             else:
                 ray.kill(actor)  # one whose node died may need the room
             if shard:

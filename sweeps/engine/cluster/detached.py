@@ -51,9 +51,10 @@ class Detached:
         self._run("flock --shared --nonblock lock true || kill -INT -- -$(cat pid)")
 
     def _tail(self, show: Callable[[str], None]) -> int:
+        # Without the `exit`, bash would become tail, and nothing would reap the flock.
         script = (
             f"{self._enter}; flock --shared lock true > /dev/null 2>&1 & "
-            f"tail --follow --pid=$! --bytes=+{self._shown + 1} log"
+            f"tail --follow --pid=$! --bytes=+{self._shown + 1} log; exit"
         )
         with subprocess.Popen(
             self._head.command(script),

@@ -6,7 +6,7 @@ import io
 import shlex
 import subprocess
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -78,7 +78,7 @@ def resolve(file: Path) -> ClusterConfig:
     config = ClusterConfig.read(file)
     if config.fields.get("docker"):
         raise UserError(f"captune can't reach into containers. Remove `docker` from {file}.")
-    with contextlib.redirect_stdout(io.StringIO()):
+    with _quietly():
         try:
             return ClusterConfig(_bootstrap_config(copy.deepcopy(config.fields)))
         except Exception as error:  # Ray, its schema and each cloud raise their own kinds
@@ -127,8 +127,9 @@ def _cloud_head(config: ClusterConfig) -> tuple[str, str]:
     }
     settings = config.fields["provider"]
     try:
-        cloud = _get_node_provider(settings, config.name)
-        nodes = cloud.non_terminated_nodes(wanted)
+        with _quietly():
+            cloud = _get_node_provider(settings, config.name)
+            nodes = cloud.non_terminated_nodes(wanted)
     except Exception as error:  # as above
         raise Unreachable(f"Can't look up the cluster {config.name}: {error}") from None
     if not nodes:
@@ -137,3 +138,10 @@ def _cloud_head(config: ClusterConfig) -> tuple[str, str]:
         return nodes[0], nodes[0]
     address = cloud.internal_ip if settings.get("use_internal_ips") else cloud.external_ip
     return nodes[0], address(nodes[0])
+
+
+@contextlib.contextmanager
+def _quietly() -> Iterator[None]:
+    """Ray's launcher narrates each step. What goes wrong is in its exceptions too."""
+    with contextlib.redirect_stdout(io.StringIO()), contextlib.redirect_stderr(io.StringIO()):
+        yield
