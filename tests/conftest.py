@@ -1,5 +1,6 @@
 import os
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
@@ -35,3 +36,31 @@ def local_ray():
     start_local_ray(num_cpus=2)
     yield
     ray.shutdown()
+
+
+@pytest.fixture(scope="session")
+def shapes(tmp_path_factory):
+    from trainables.data.shapes import draw_shapes
+
+    folder = tmp_path_factory.mktemp("shapes")
+    draw_shapes(folder, count=120)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def finished_sweep(tmp_path_factory, shapes):
+    """One small real sweep. Tests may read it, and must copy it to change it."""
+    from tests.running import Run
+
+    folder = tmp_path_factory.mktemp("finished")
+    arguments = ["sweep", "--data", shapes, "--out", "out", "--trials", 6, "--max-epochs", 4]
+    run = Run(folder, *arguments).finish()
+    return SimpleNamespace(
+        folder=folder,
+        out=folder / "out",
+        data=shapes,
+        arguments=arguments,
+        stdout=run.stdout,
+        stderr=run.stderr,
+        tracking_uri=f"sqlite:///{folder / 'mlflow.db'}",
+    )

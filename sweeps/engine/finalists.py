@@ -25,11 +25,10 @@ from trainables.training.job import Job, Remembered
 from trainables.training.settings import METRIC, Settings
 from trainables.training.trial import Trial, Workbench
 
-FINALISTS = 4
+FINALISTS = 3
 POLISHED = 2
 POLISHING_EPOCHS = 4  # without a time budget
 PATIENCE = 4  # rounds of polishing with no gain
-MOST_MEMBERS = 4
 LEAST_GAIN = 0.002  # in CIDEr, for which one more network is worth its time
 
 
@@ -103,7 +102,7 @@ def polish(
 def choose_ensemble(
     job: Job, remembered: Remembered, journal: Journal, placement: Placement
 ) -> tuple[Ensemble, list[Member]]:
-    """Starts from the best network, and adds whichever helps most, for as long as one helps."""
+    """Starts from the best trial's network, and adds each other one only if it helps."""
     decoding = Decoding(job.train.text.longest_draft)
     ranking = journal.ranking()
     members = [Member(record.number, False) for record in ranking[:FINALISTS]]
@@ -131,12 +130,9 @@ def choose_ensemble(
 def _grow_team(candidates: list[Member], score: Callable[[list[Member]], float]) -> list[Member]:
     team: list[Member] = []
     reached = -math.inf
-    while len(team) < min(MOST_MEMBERS, len(candidates)):
-        scores = {member: score([*team, member]) for member in candidates if member not in team}
-        best = max(scores, key=scores.__getitem__)
-        if scores[best] < reached + LEAST_GAIN:
-            break
-        team, reached = [*team, best], scores[best]
+    for member in candidates:
+        if (together := score([*team, member])) >= reached + LEAST_GAIN:
+            team, reached = [*team, member], together
     return team
 
 

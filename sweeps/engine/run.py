@@ -26,7 +26,7 @@ from trainables.encoders.encoder import Encoder
 from trainables.errors import UserError
 from trainables.training.job import prepare_job
 
-SEARCH_SHARE = 0.7  # of a time budget; self-critical training has the rest
+SEARCH_SHARE = 0.8  # of a time budget; self-critical training has the rest
 
 
 def run_sweep(sweep: Sweep) -> dict[str, Any]:

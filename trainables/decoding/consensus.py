@@ -4,7 +4,8 @@ That is minimum-risk decoding with CIDEr as the gain. Two kinds of sentence stan
 references, and vote: the networks' own samples, and the captions of similar training images.
 """
 
-from collections.abc import Sequence
+import re
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain
@@ -24,6 +25,7 @@ from trainables.vocabulary import Sentence, Vocabulary
 Words = tuple[str, ...]
 
 NEIGHBOUR_SHARPNESS = 10
+_STUTTER = re.compile(r"(?<!\S)(\S+(?: \S+){0,2}) \1(?!\S)")
 
 
 @dataclass(frozen=True)
@@ -37,36 +39,41 @@ class Decoding:
 
 
 class Ballot(NamedTuple):
-    """One network's drafts for one image. All may win; only the samples vote."""
+    """One network's drafts for one image. Any may win, those that vote too."""
 
-    beams: list[Words]
-    samples: list[Words]
+    proposals: list[Words]
+    votes: list[Words]
 
 
 def draft(
     network: CaptionNetwork, activations: Tensor, vocabulary: Vocabulary, decoding: Decoding
 ) -> list[Ballot]:
+    # Self-critical training makes good candidates, but its samples no longer resemble people's.
+    voting = not network.architecture.self_critical
+    noise = _fixed_noise(decoding.longest, decoding.samples if voting else decoding.samples // 4)
+    noise = noise.to(activations.device).expand(-1, len(activations), -1)
     ballots = [Ballot([], []) for _ in activations]
     with torch.no_grad(), mixed_precision(activations.device):
         sight = network.look(activations)
         for direction in range(len(network.cores)):
             writer = Writer(network, sight, direction, decoding.longest, steady=True)
-            noise = _fixed_noise(decoding).to(activations.device).expand(-1, len(activations), -1)
             beams = writer.beams(decoding.beams).sentences(vocabulary, direction)
-            samples = writer.samples(noise, decoding.temperature).sentences(vocabulary, direction)
-            for ballot, its_beams, its_samples in zip(ballots, beams, samples, strict=True):
-                ballot.beams.extend(its_beams)
-                ballot.samples.extend(its_samples)
+            samples = writer.samples(noise, decoding.temperature if voting else 1)
+            drafts = zip(ballots, beams, samples.sentences(vocabulary, direction), strict=True)
+            for ballot, its_beams, its_samples in drafts:
+                ballot.proposals.extend(its_beams)
+                (ballot.votes if voting else ballot.proposals).extend(its_samples)
     return ballots
 
 
-def _fixed_noise(decoding: Decoding) -> Tensor:
+def _fixed_noise(steps: int, samples: int) -> Tensor:
     """The same for every image, and spread evenly over the samples at each step."""
     # NumPy promises that RandomState's stream never changes, so saved models keep their captions.
     random = np.random.RandomState(0)
-    strata = [random.permutation(decoding.samples) for _ in range(decoding.longest)]
-    noise = (strata + random.random_sample(np.shape(strata))) / decoding.samples
-    return torch.from_numpy(noise).float()[:, None]
+    strata = np.array([random.permutation(samples) for _ in range(steps)])
+    return torch.from_numpy((strata + random.random_sample(strata.shape)) / samples).float()[
+        :, None
+    ]
 
 
 @dataclass(frozen=True)
@@ -94,7 +101,10 @@ class Memory:
         similarity = F.normalize(features.double() - self._centre) @ self._directions.T
         closest, images = similarity.topk(min(count, len(self.captions)))
         shares = (NEIGHBOUR_SHARPNESS * closest).softmax(1).float()
-        return [dict(zip(*row, strict=True)) for row in zip(images.tolist(), shares.tolist(), strict=True)]
+        return [
+            dict(zip(*row, strict=True))
+            for row in zip(images.tolist(), shares.tolist(), strict=True)
+        ]
 
 
 def elect(
@@ -107,9 +117,8 @@ def elect(
     # A small dataset has few look-alikes of any one image.
     neighbours = min(decoding.neighbours, 1 + len(memory.captions) // 100)
     for nearest, *cast in zip(memory.nearest(features, neighbours), *ballots, strict=True):
-        samples = [sample for ballot in cast for sample in ballot.samples]
-        drafts = chain(*(ballot.beams for ballot in cast), samples)
-        candidates.append(list(dict.fromkeys(filter(None, drafts))) or [()])
+        samples = [sample for ballot in cast for sample in ballot.votes]
+        candidates.append(_presentable(chain(*(ballot.proposals for ballot in cast), samples)))
         blocs: list[tuple[Sequence[Sentence], float]] = [(samples, 1 - decoding.neighbours_share)]
         blocs += [(memory.captions[i], decoding.neighbours_share * nearest[i]) for i in nearest]
         voters.append([voter for bloc, _ in blocs for voter in bloc])
@@ -120,3 +129,9 @@ def elect(
     )
     by_image = np.split(scores, np.cumsum(counts)[:-1])
     return [group[votes.argmax()] for group, votes in zip(candidates, by_image, strict=True)]
+
+
+def _presentable(drafts: Iterable[Words]) -> list[Words]:
+    """The distinct drafts that don't stutter ("eating a eating a toy"), if there are any."""
+    distinct = list(dict.fromkeys(filter(None, drafts))) or [()]
+    return [words for words in distinct if not _STUTTER.search(" ".join(words))] or distinct

@@ -116,7 +116,7 @@ class Encoder:
 
     def top(self, blocks: int) -> nn.Module:
         """A trainable copy of the last blocks: it finishes what `encode` gives at that depth."""
-        return copy.deepcopy(self._stages[-blocks:]) if blocks else nn.Identity()
+        return copy.deepcopy(self._stages[-blocks:]).requires_grad_() if blocks else nn.Identity()
 
     def pixels(self, image: Image.Image) -> np.ndarray:
         size = self.spec.size

@@ -99,10 +99,17 @@ class Cider:
         grams, lengths = _grams(sentences)
         value, unit = self._vectors(grams)
         keys = _pair(images[grams.sentence], grams.hash)
-        order = np.argsort(keys, kind="stable")
-        self._keys, self._value = keys[order], value[order]
-        self._share = (value * unit * weights[grams.sentence])[order]
-        self._length = lengths[grams.sentence][order]
+        length = lengths[grams.sentence]
+        # References of one length that use an n-gram equally often reward it alike, so they are
+        # merged. With the hundreds that vote in a consensus, that saves most of the matching.
+        _, first, merged = np.unique(
+            keys + (length * 4096 + grams.repeats).astype(np.uint64) * _MIXER,
+            return_index=True,
+            return_inverse=True,
+        )
+        order = np.argsort(keys[first], kind="stable")
+        self._share = np.bincount(merged, value * unit * weights[grams.sentence])[order]
+        self._keys, self._value, self._length = (a[first[order]] for a in (keys, value, length))
 
     def score(self, captions: Sequence[Sentence], images: np.ndarray | None = None) -> np.ndarray:
         """Each caption's score. Caption i describes image i, unless `images` says otherwise."""

@@ -31,6 +31,7 @@ class Architecture:
     cell: str = "standard"
     pooling: str = "mean"
     tuned_blocks: int = 0
+    self_critical: bool = False  # whether it was trained on CIDEr last
 
 
 class Sight(NamedTuple):

@@ -43,6 +43,7 @@ class SelfCritic:
         # So tokens that are never drawn get no chance, and only the image has dropout.
         network.token_bias.data[[PAD, START, UNKNOWN]] = NO_CHANCE
         network.token_bias.data[len(vocabulary) :] = NO_CHANCE
+        network.architecture = replace(network.architecture, self_critical=True)
         self.trainer = Trainer(network.requires_grad_(), examples, settings, seed)
         self._vocabulary, self._longest = vocabulary, examples.text.longest_draft
         self._references = [[_framed(sentence) for sentence in group] for group in references]

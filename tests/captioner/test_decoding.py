@@ -1,0 +1,82 @@
+import numpy as np
+import pytest
+import torch
+
+from benchmarks.plain import PlainNetwork
+from trainables.decoding.consensus import Ballot, Decoding, Memory, elect
+from trainables.decoding.ensemble import Ensemble
+from trainables.decoding.search import Writer, beam_captions
+from trainables.vocabulary import END, SPECIAL_TOKENS, START, UNKNOWN, Vocabulary
+
+VOCABULARY = Vocabulary((*SPECIAL_TOKENS, *(f"w{n}" for n in range(200))))
+
+
+def memory(images=300):
+    captions = [[[f"w{image % 200}", "w1"], [f"w{image % 7}"]] for image in range(images)]
+    return Memory(torch.randn(images, 24, generator=torch.Generator().manual_seed(0)), captions)
+
+
+@pytest.mark.parametrize(("seed", "width"), [(1, 3), (2, 3), (3, 5)])
+def test_batched_beams_equal_one_image_at_a_time(untrained, seed, width):
+    network, features = untrained(len(VOCABULARY), seed), torch.randn(24, 17, 24)
+    network.token_bias.data[END] = 4  # so that captions end at many lengths
+    plain = PlainNetwork(network).eval()
+    ours = beam_captions(network, network.look(features), VOCABULARY, 12, width)
+    assert ours == [VOCABULARY.decode(plain.caption(image, 12, width)) for image in features]
+    assert len(set(map(len, ours))) > 1
+
+
+def test_samples_follow_the_networks_distribution(untrained):
+    network, draws = untrained(len(VOCABULARY)), 4_000
+    sight = network.look(torch.randn(1, 17, 24))
+    noise = ((torch.arange(draws) + 0.5) / draws).view(1, 1, draws)
+    tokens = Writer(network, sight, 0, longest=1).samples(noise).tokens.flatten()
+    logits, _ = network.step(sight, 0, torch.tensor([[START]]), None)
+    expected = logits[0, UNKNOWN + 1 : len(VOCABULARY)].softmax(0)
+    counts = torch.bincount(tokens, minlength=len(VOCABULARY))
+    assert counts[: UNKNOWN + 1].sum() == 0
+    torch.testing.assert_close(counts[UNKNOWN + 1 :] / draws, expected, atol=2 / draws, rtol=0)
+
+
+@pytest.mark.parametrize(("favourite", "length"), [(UNKNOWN, None), (END, 1), (-END, 6)])
+def test_a_caption_always_comes_out_with_no_special_token(untrained, favourite, length):
+    network = untrained(len(VOCABULARY))
+    network.token_bias.data[abs(favourite)] = 50 * np.sign(favourite)
+    ensemble = Ensemble([network], VOCABULARY, memory(), Decoding(longest=6))
+    for words in ensemble.caption({0: torch.randn(3, 17, 24).half()}):
+        assert words
+        assert not set(words) & set(SPECIAL_TOKENS)
+        assert length in (None, len(words))
+
+
+def test_a_vocabulary_smaller_than_the_beam_still_works(untrained):
+    vocabulary = Vocabulary((*SPECIAL_TOKENS, "dog"))
+    ensemble = Ensemble([untrained(5)], vocabulary, memory(2), Decoding(longest=3))
+    assert set(ensemble.caption({0: torch.randn(1, 17, 24).half()})[0]) == {"dog"}
+
+
+def test_a_caption_depends_on_its_image_alone(untrained):
+    networks = [untrained(len(VOCABULARY), seed) for seed in (0, 1)]
+    ensemble = Ensemble(networks, VOCABULARY, memory(), Decoding(longest=8))
+    features = torch.randn(19, 17, 24).half()
+    together = ensemble.caption({0: features})
+    order = torch.randperm(19)
+    assert ensemble.caption({0: features[order]}) == [together[row] for row in order]
+    assert ensemble.caption({0: features[11:12]}) == together[11:12]
+    assert len(set(together)) > 10
+
+
+def test_consensus_takes_the_draft_that_most_agree_with_unless_it_stutters():
+    def winner(proposals, votes):
+        ballot = Ballot(*([tuple(text.split()) for text in texts] for texts in (proposals, votes)))
+        [words] = elect([[ballot]], torch.randn(1, 24), memory(), Decoding(10, neighbours_share=0))
+        return " ".join(words)
+
+    votes = [
+        "a cat sleeps on it",
+        "a dog runs home fast",
+        "see a dog runs home",
+        "my dog runs home",
+    ]
+    assert winner(["a bird sings", "a dog runs home"], votes) == "a dog runs home"
+    assert winner(["a boy eats"], ["a boy eats a eats a toy"] * 3) == "a boy eats"
