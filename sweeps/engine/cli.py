@@ -6,6 +6,7 @@ import sys
 import click
 
 from sweeps.engine.commands.caption import caption
+from sweeps.engine.commands.compare import compare
 from sweeps.engine.commands.evaluate import evaluate
 from sweeps.engine.commands.fetch import fetch
 from sweeps.engine.commands.inspect import inspect
@@ -18,7 +19,17 @@ from trainables.errors import UserError
 
 
 @click.group(
-    commands=[sweep_command(Sweep()), inspect, caption, score, evaluate, ui, fetch, prepare_aws]
+    commands=[
+        sweep_command(Sweep()),
+        inspect,
+        caption,
+        score,
+        evaluate,
+        compare,
+        ui,
+        fetch,
+        prepare_aws,
+    ]
 )
 @click.version_option(package_name="captune")
 def captune() -> None:

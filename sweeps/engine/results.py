@@ -106,12 +106,6 @@ def read_result(out: Path) -> dict[str, Any]:
     return json.loads((out / "result.json").read_bytes())
 
 
-def note_mlflow(out: Path, tracking_uri: str, run_id: str | None) -> None:
-    result = read_result(out) | {"mlflow": {"tracking_uri": tracking_uri, "run_id": run_id}}
-    with replacing(out / "result.json") as scratch:
-        scratch.write_text(json.dumps(result, indent=2))
-
-
 def _result(outcome: Outcome, dataset: Dataset, journal: Journal) -> dict[str, Any]:
     best = journal.ranking()[0]
     return {

@@ -10,5 +10,6 @@ os.environ.setdefault("MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR", "false")
 
 from sweeps.engine.tracking.recorder import record_folder, recording
 from sweeps.engine.tracking.store import how_to_browse, tracking_uri
+from sweeps.engine.tracking.view import landing_page
 
-__all__ = ["how_to_browse", "record_folder", "recording", "tracking_uri"]
+__all__ = ["how_to_browse", "landing_page", "record_folder", "recording", "tracking_uri"]

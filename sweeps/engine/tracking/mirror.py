@@ -6,10 +6,11 @@ from dataclasses import dataclass, field
 from mlflow import entities
 from mlflow.entities import Param, RunTag
 
-from sweeps.engine.tracking.runs import Run
+from sweeps.engine.journal import Journal
+from sweeps.engine.tracking.runs import SWEEP, TRIAL, Run
 from sweeps.engine.tracking.store import open_experiment
+from sweeps.engine.tracking.view import view_link, view_tag
 
-SWEEP, TRIAL = "captune.sweep", "captune.trial"
 SENT = "mlflow.captune.metricsSent"  # the UI hides tags under "mlflow."
 PARENT = "mlflow.parentRunId"
 PAGE = 200
@@ -27,9 +28,11 @@ class Stored:
 class Mirror:
     """After any error, the store's state is unknown: make a new mirror, which looks it up."""
 
-    def __init__(self, uri: str, sweep_id: str) -> None:
+    def __init__(self, uri: str, journal: Journal) -> None:
         self.client, self._experiment = open_experiment(uri)
-        self._sweep_id = sweep_id
+        self._sweep_id = journal.id
+        self.client.set_experiment_tag(self._experiment, *view_tag(journal))
+        self.view_link = view_link(self._experiment, journal.id)
         self._stored: dict[tuple[str | None, int], Stored] = {}
         for run in self._search():
             key = run.data.tags.get(TRIAL), run.info.start_time

@@ -6,11 +6,11 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from sweeps.engine import results, sweep_folder
+from sweeps.engine import sweep_folder
 from sweeps.engine.journal import Journal
 from sweeps.engine.redaction import without_secrets
 from sweeps.engine.tracking.mirror import Mirror
-from sweeps.engine.tracking.outputs import write_outputs
+from sweeps.engine.tracking.outputs import note_run, write_outputs
 from sweeps.engine.tracking.runs import Runs
 from sweeps.engine.tracking.store import tracking_uri
 from trainables.errors import UserError
@@ -85,7 +85,7 @@ class Recorder:
             runs.cut_short(self._ending)
         if self._mirror is None:
             self._allow(LONG_PATIENCE if self._uri.startswith("sqlite") else PATIENCE)
-            self._mirror = Mirror(self._uri, self._journal.id)
+            self._mirror = Mirror(self._uri, self._journal)
             runs.changed = dict.fromkeys(runs.all)
         for number in list(runs.changed):
             self._allow(PATIENCE)
@@ -120,8 +120,7 @@ def recording(
                 f"MLflow's records in {without_secrets(uri)} are incomplete: {problem}. "
                 "Nothing is lost: run the same command again to complete them."
             )
-    if (out / "result.json").exists():
-        results.note_mlflow(out, without_secrets(uri), recorder.run_id)
+    note_run(out, without_secrets(uri), recorder.run_id)
 
 
 def record_folder(

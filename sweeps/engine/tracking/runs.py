@@ -10,6 +10,7 @@ from sweeps.engine.journal import Event
 from sweeps.engine.redaction import without_logins
 from trainables.training.settings import METRIC
 
+SWEEP, TRIAL = "captune.sweep", "captune.trial"  # the tags that a run is known by
 BEST = f"best_{METRIC}"
 
 
