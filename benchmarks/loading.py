@@ -46,11 +46,11 @@ def write_coco(folder: Path, share: float) -> None:
 
 
 def load(folder: Path) -> str:
-    start = time.perf_counter()
+    start, busy = time.perf_counter(), time.process_time()
     captions = sum(map(len, load_dataset(folder).captions))
-    seconds = time.perf_counter() - start
+    seconds, busy = time.perf_counter() - start, time.process_time() - busy
     megabytes = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 1024
-    return f"{captions:,} captions in {seconds:.1f} s and {megabytes} MB"
+    return f"{captions:,} captions in {seconds:.1f} s ({busy:.1f} s of CPU) and {megabytes} MB"
 
 
 def alone(work: Callable[[], object]) -> object:
@@ -74,9 +74,9 @@ def time_photos(photos: Path, folder: Path, count: int = 1_000) -> None:
 
     check = partial(check_images, folder, paths)
     for name, work in {"Pillow decoding": decode_all, "first check": check, "again": check}.items():
-        start = time.perf_counter()
+        start = time.process_time()
         work()
-        print(f"Photos, {name}: {1000 * (time.perf_counter() - start) / count:.3f} ms each")
+        print(f"Photos, {name}: {1000 * (time.process_time() - start) / count:.3f} ms of CPU each")
 
 
 @click.command()

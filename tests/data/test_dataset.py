@@ -168,10 +168,11 @@ def test_only_changed_files_are_checked_again(files, monkeypatch):
         first.image_bytes(first.ids.index("004.jpg"))
 
 
-def test_the_check_passes_exactly_the_jpegs_that_decode(files):
+@pytest.mark.parametrize("options", [{}, {"progressive": True}, {"restart_marker_blocks": 2}])
+def test_the_check_passes_exactly_the_jpegs_that_decode(files, options):
     rng = random.Random(0)
     whole = files.root / "whole.jpg"
-    Image.frombytes("RGB", (48, 48), rng.randbytes(48 * 48 * 3)).save(whole)
+    Image.frombytes("RGB", (48, 48), rng.randbytes(48 * 48 * 3)).save(whole, **options)
     paths = [whole]
     for number in range(600):
         data = bytearray(whole.read_bytes())

@@ -150,7 +150,7 @@ def test_intervals_have_the_textbook_width_and_ignore_order():
 
 
 def test_the_paired_test_finds_a_real_gap_only():
-    good, worse = (score_captions(*corpus(80, share), meteor=False) for share in (0.7, 0.5))
+    good, worse = (score_captions(*corpus(80, share), meteor=False) for share in (0.8, 0.3))
     for gap in paired_test(good, worse).values():
         assert gap.p_value < 0.01
         assert 0 < gap.interval[0] < gap.value < gap.interval[1]

@@ -61,27 +61,25 @@ def _stamp(path: str) -> str:
 def _check(path: str, good: set[bytes]) -> str | BrokenImage:
     try:
         data = read_file(path)
-        digest = hashlib.sha256(data)
-        kind = _jpeg_kind(data) or digest.digest()
-        if kind not in good:
-            check_image(data)
-            good.add(kind)
+        sample = _without_clean_scan(data)
+        if (key := hashlib.sha256(sample).digest()) not in good:
+            check_image(sample)
+            good.add(key)
     except BrokenImage as error:
         return error.with_traceback(None)
-    return digest.hexdigest()
+    return hashlib.sha256(data).hexdigest()
 
 
-def _jpeg_kind(data: bytes) -> bytes | None:
-    """A hash of a whole JPEG's headers.
+def _without_clean_scan(data: bytes) -> bytes:
+    """A far smaller file that decodes only if this one does, where there is one.
 
-    Decoders fail on bad headers, stray markers and early ends, but never on the bits of a scan.
-    So if one file with these headers decodes, so does each that runs cleanly to its end marker.
+    JPEG decoders fail on bad headers, stray markers and early ends, but never on the bits of a
+    scan. So a last scan that runs cleanly to the end marker needn't be decoded.
     """
     scan = data.rfind(_START_OF_SCAN) if data.startswith(b"\xff\xd8") else -1
     if scan < 0:
-        return None
+        return data
     body = scan + 2 + int.from_bytes(data[scan + 2 : scan + 4])
     marker = _MARKER.search(data, body)
-    if marker is None or marker[0] != _END_OF_IMAGE or marker.end() != len(data):
-        return None
-    return hashlib.sha256(b"headers" + data[:body]).digest()
+    is_clean = marker and marker[0] == _END_OF_IMAGE and marker.end() == len(data)
+    return data[:body] + _END_OF_IMAGE if is_clean else data

@@ -1,9 +1,11 @@
 """A dataset as one checked table, with a row for each image."""
 
+import gc
 import hashlib
 import json
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -87,6 +89,19 @@ class Dataset:
         )
 
 
+@contextmanager
+def garbage_collector_paused() -> Iterator[None]:
+    """Searching millions of new captions and words for cycles takes a third of the time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+@garbage_collector_paused()
 def load_dataset(
     folder: Path,
     captions: Path | None = None,

@@ -22,9 +22,10 @@ if TYPE_CHECKING:
 @click.option("--json", "as_json", is_flag=True, help="Print JSON alone.")
 def inspect(folder: Path, captions: Path | None, as_json: bool) -> None:
     """Check a dataset, and show its splits, vocabulary and problems."""
-    from trainables.data.dataset import load_dataset
+    from trainables.data.dataset import garbage_collector_paused, load_dataset
 
-    summary = _summarise(load_dataset(folder, captions, needs=()))
+    with garbage_collector_paused():
+        summary = _summarise(load_dataset(folder, captions, needs=()))
     if as_json:
         click.echo(json.dumps(summary, indent=2))
     else:
