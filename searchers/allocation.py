@@ -1,7 +1,8 @@
 """Shares out training: whether a free worker starts a new trial or resumes one, and which.
 
 Trials may pause at rungs: their first step, and then every threefold of it. The steps from one rung
-to the next are a stage, and each stage gets about as much training as the first steps have had.
+to the next are a stage. A trial enters a stage if that stage has had less than its share of the
+training, and if the trial's expected improvement is worth the stage's price.
 """
 
 import bisect
@@ -13,13 +14,11 @@ from searchers.forecast import Model
 from searchers.history import History, Record
 
 RUNG_FACTOR = 3
-STAGE_SHARE = 1.0
-SHARE_GROWTH = 1.0
+STAGE_SHARE = 1.2  # of the training that first steps have had
+PRICE = 0.012  # in standard deviations of the warped loss, for a stage as long as a first step
 MAX_PAUSED = 32  # each holds a checkpoint
 PATIENCE = 8  # reports without a gain
-GATE = 0.0
 FINAL_SHARE = 0.3  # of a time budget, at most, is kept for finishing trials
-AHEAD = 0.0
 
 
 class Allocator:
@@ -36,7 +35,7 @@ class Allocator:
         if record.origin != "given" or record is not next(iter(self._history.records.values())):
             return False
         forecast = self._model.forecast()
-        better = (forecast.finals < forecast.finals[forecast.records.index(record)]).sum()
+        better = (forecast.finals < forecast.finals[forecast.rows[record]]).sum()
         return not _stalled(record) and better <= max(2, len(forecast.records) / 2)
 
     def is_behind(self, record: Record) -> bool:
@@ -59,8 +58,10 @@ class Allocator:
         if self._time_is_short():
             return ranked[0] if ranked else None
         rungs = self._rungs()
-        room = self._room(rungs)
-        worthy = [r for r in ranked if room[_stage(r.step, rungs)] and gains[r] >= GATE]
+        prices = self._prices(rungs)
+        worthy = [
+            record for record in ranked if gains[record] >= prices[_stage(record.step, rungs)]
+        ]
         if worthy:
             return max(worthy, key=lambda record: _stage(record.step, rungs))
         return None if may_start else self._finalist()
@@ -107,18 +108,22 @@ class Allocator:
             rungs.append(rungs[-1] * RUNG_FACTOR)
         return rungs
 
-    def _room(self, rungs: list[float]) -> np.ndarray:
-        """For each stage, whether it has had less than its share. A running trial counts as having
-        finished the stage that it is in."""
-        edges = np.array([0, *rungs, max(self._history.max_step or 0, rungs[-1])])
+    def _prices(self, rungs: list[float]) -> np.ndarray:
+        """The expected improvement that each stage asks for. Prices fall as the budget is spent,
+        since new trials then have less to offer."""
+        history = self._history
+        edges = np.array([0, *rungs, max(history.max_step or 0, rungs[-1])])
+        prices = PRICE * np.sqrt(np.diff(edges) / rungs[0]) * (1 - history.progress) ** 2
+        prices[-1] = prices[1]  # the last stage collects what the others have paid for
+
+        # A running trial counts as having finished the stage that it is in.
         reached = [
             min(edges[_stage(r.step, rungs) + 1], r.length) if r.status == "running" else r.step
-            for r in self._history.records.values()
+            for r in history.records.values()
             if r.origin != "given"
         ]
         spent = np.diff(np.minimum(np.array(reached)[:, None], edges).sum(axis=0))
-        share = STAGE_SHARE * SHARE_GROWTH ** (np.arange(len(spent)) - 2.5)
-        return spent + AHEAD * np.diff(edges) < share * spent[0]
+        return np.where(spent < STAGE_SHARE * spent[0], prices, np.inf)
 
 
 def _stage(step: float, rungs: list[float]) -> int:

@@ -3,15 +3,19 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import cho_solve, cholesky, lapack, solve_triangular
+from scipy.linalg import cho_solve, cholesky, lapack
 from scipy.optimize import minimize
 from scipy.spatial.distance import cdist
+from threadpoolctl import ThreadpoolController
 
 # Log-normal priors, as (median, sigma).
-LENGTH_SCALE_PRIOR = (0.7, 0.7)
-PRIORS = {"memory": (2.5, 0.7), "shared": (1.0, 1.0), "own": (0.1, 1.0), "noise": (0.01, 1.0)}
-TREND = 0.25
-FIT_ITERATIONS = 12
+LENGTH_SCALE_PRIOR = (0.8, 0.7)
+PRIORS = {"memory": (0.9, 0.4), "shared": (1.0, 1.0), "own": (0.15, 0.8), "noise": (0.01, 1.0)}
+COMMON = 0.1  # the variance of a wiggle that all learning curves share
+FIT_EVALUATIONS = 10
+
+# These matrices are too small to gain from threads, and the cores belong to the trials.
+_one_thread = ThreadpoolController().wrap(limits=1, user_api="blas")
 
 
 class Inputs(NamedTuple):
@@ -21,10 +25,11 @@ class Inputs(NamedTuple):
 
 
 class Kernel:
-    """exp(−|τ − τ'| / memory) · (shared · Matérn-3/2 + own · [same trial] + 0.1) + 1 + ττ' + φ·φ'
+    """M(τ, τ') · (shared · M(x, x') + own · [same trial] + COMMON) + 1 + ττ'
 
-    τ is maturity, and φ a linear and a quadratic trend in each feature. Features that belong to
-    the same axis share a length scale.
+    M is Matérn-3/2, x the features and τ maturity. Being smooth in τ, it carries a curve's slope
+    forward, and so tells a slow starter from a trial that has levelled off. Features that belong
+    to the same axis share a length scale; `memory` is the length scale of τ.
     """
 
     def __init__(self, feature_axes: np.ndarray) -> None:
@@ -35,15 +40,19 @@ class Kernel:
         self._set(self._prior)
 
     def __call__(self, a: Inputs, b: Inputs) -> np.ndarray:
-        return self._terms(a, b)[0] + _trends(a) @ _trends(b).T
+        distance, lag, same_trial = self._separations(a, b)
+        covariance = self.shared * _matern(distance) + COMMON
+        covariance[same_trial] += self.own
+        covariance *= _matern(lag)
+        return covariance + _trend(a, b)
 
     def variance(self, inputs: Inputs) -> np.ndarray:
-        return self.shared + self.own + 0.1 + (_trends(inputs) ** 2).sum(axis=1)
+        return self.shared + self.own + COMMON + 1 + inputs.maturity**2
 
+    @_one_thread
     def fit(self, inputs: Inputs, targets: np.ndarray, extra_noise: np.ndarray) -> None:
         """Moves the parameters towards their most probable values."""
-        trends = _trends(inputs)
-        fixed = trends @ trends.T + np.diag(extra_noise)
+        fixed = _trend(inputs, inputs) + np.diag(extra_noise)
         result = minimize(
             self._cost,
             self._logs,
@@ -51,7 +60,7 @@ class Kernel:
             method="L-BFGS-B",
             jac=True,
             bounds=np.c_[self._prior - 4 * self._sigmas, self._prior + 4 * self._sigmas],
-            options={"maxfun": FIT_ITERATIONS, "ftol": 1e-4},
+            options={"maxfun": FIT_EVALUATIONS, "ftol": 1e-4},
         )
         self._set(result.x)
 
@@ -60,33 +69,32 @@ class Kernel:
         self.length_scales = np.exp(logs[self._feature_axes])
         self.memory, self.shared, self.own, self.noise = np.exp(logs[self._axes :])
 
-    def _terms(self, a: Inputs, b: Inputs) -> tuple[np.ndarray, ...]:
+    def _separations(self, a: Inputs, b: Inputs) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         scale = np.sqrt(3) / self.length_scales
         distance = cdist(a.features * scale, b.features * scale)
-        lag = np.abs(a.maturity[:, None] - b.maturity) / self.memory
-        recall = np.exp(-lag)
-        decay = self.shared * recall * np.exp(-distance)
-        shared = decay * (1 + distance)
-        own = self.own * recall * (a.trial[:, None] == b.trial)
-        return shared + own + 0.1 * recall, shared, own, decay, lag
+        lag = np.abs(np.subtract.outer(a.maturity / self.memory, b.maturity / self.memory))
+        return distance, lag, np.equal.outer(a.trial, b.trial)
 
     def _cost(
         self, logs: np.ndarray, inputs: Inputs, targets: np.ndarray, fixed: np.ndarray
     ) -> tuple[float, np.ndarray]:
         """The negative log posterior of the parameters, and its gradient."""
         self._set(logs)
-        fitted, shared, own, decay, lag = self._terms(inputs, inputs)
+        distance, lag, same_trial = self._separations(inputs, inputs)
+        recall = _matern(lag)
+        shared, own = self.shared * recall * _matern(distance), self.own * recall * same_trial
+        fitted = shared + own + COMMON * recall
         lower = _factor(fitted + fixed, self.noise)
         weights = cho_solve((lower, True), targets, check_finite=False)
         inverse = lapack.dpotri(lower, lower=True)[0]
         slope = (inverse + np.tril(inverse, -1).T - np.outer(weights, weights)) / 2  # d cost / d K
 
         # Σ pull_ij · (x_i − x_j)² for each feature, without forming the differences.
-        pull, x = 3 * slope * decay, inputs.features / self.length_scales
+        pull, x = 3 * slope * shared / (1 + distance), inputs.features / self.length_scales
         by_feature = 2 * (pull.sum(axis=1) @ x**2 - (x * (pull @ x)).sum(axis=0))
         gradient = np.r_[
             np.bincount(self._feature_axes, by_feature),
-            np.vdot(slope, fitted * lag),
+            np.vdot(slope, fitted * lag**2 / (1 + lag)),
             np.vdot(slope, shared),
             np.vdot(slope, own),
             np.trace(slope) * self.noise,
@@ -99,6 +107,7 @@ class Kernel:
 class Posterior:
     """Inputs beyond the last target are results still to come: they shrink the variance only."""
 
+    @_one_thread
     def __init__(
         self, kernel: Kernel, inputs: Inputs, targets: np.ndarray, extra_noise: np.ndarray
     ) -> None:
@@ -106,6 +115,7 @@ class Posterior:
         self._lower = _factor(kernel(inputs, inputs), kernel.noise + extra_noise)
         self._whitened = _solve(self._lower, np.pad(targets, (0, len(extra_noise) - len(targets))))
 
+    @_one_thread
     def predict(self, inputs: Inputs, count_pending: bool) -> tuple[np.ndarray, np.ndarray]:
         """Means and variances."""
         links = _solve(self._lower, self._kernel(inputs, self._inputs).T)
@@ -114,11 +124,12 @@ class Posterior:
         return mean, np.maximum(self._kernel.variance(inputs) - explained, 1e-12)
 
 
-def _trends(inputs: Inputs) -> np.ndarray:
-    u = 2 * inputs.features - 1
-    return np.column_stack(
-        [np.ones(len(u)), inputs.maturity, TREND * u, TREND * (1.5 * u**2 - 0.5)]
-    )
+def _matern(distance: np.ndarray) -> np.ndarray:
+    return (1 + distance) * np.exp(-distance)
+
+
+def _trend(a: Inputs, b: Inputs) -> np.ndarray:
+    return 1 + np.outer(a.maturity, b.maturity)
 
 
 def _factor(covariance: np.ndarray, noise: float | np.ndarray) -> np.ndarray:
@@ -127,4 +138,4 @@ def _factor(covariance: np.ndarray, noise: float | np.ndarray) -> np.ndarray:
 
 
 def _solve(lower: np.ndarray, right: np.ndarray) -> np.ndarray:
-    return solve_triangular(lower, right, lower=True, check_finite=False)
+    return lapack.dtrtrs(lower, right, lower=True)[0]

@@ -13,12 +13,10 @@ from searchers.swarm import Swarm, leader_count
 LEADERS = 8
 MOVES = 96  # in each round
 ROUNDS = 2
-SPACING = 0.22
-INITIAL_TIME = 0.5
-INITIAL_TRIALS = 1.5
+SPACING = 0.33  # of the usual distance between as many evenly spread points
+INITIAL_TIME_SHARE = 0.05
 DEFAULT_RADIUS = 0.25  # how far from a given default the best point is believed to lie
 DEFAULT_TRUST = 3.0  # that belief fades as this number divided by the trials so far
-SPACING_FADE = 0.0
 
 
 class Guide:
@@ -41,15 +39,16 @@ class Guide:
         return self._untried(self._ranked_moves(self.model.forecast())), "swarm"
 
     def needs_initial_points(self) -> bool:
-        """The design grows as the square root of the budget, and takes at most half the trials."""
+        """The design grows with the budget, up to five points for each dimension."""
         history, count = self._history, len(self._history.records)
         if count < 2:
             return True
-        if count >= 3 * self._space.dimensions + 3 or 2 * count >= (history.max_trials or np.inf):
+        if count >= 5 * self._space.dimensions + 3 or 2 * count >= (history.max_trials or np.inf):
             return False
-        timed = history.max_seconds is not None and history.max_step is not None
-        allowance = INITIAL_TIME if timed else INITIAL_TRIALS
-        return count * history.progress < (allowance if self.default is None else allowance / 2)
+        spent = history.progress if self.default is None else 2 * history.progress
+        if history.max_seconds is not None and history.max_step is not None:
+            return spent < INITIAL_TIME_SHARE  # the scheduler gives each point one step
+        return count * spent < 1.5  # that is, √(1.5 · the trials that the budget pays for)
 
     def _initial_point(self) -> np.ndarray:
         point = self._sobol.random(1)[0]
@@ -95,11 +94,11 @@ class Guide:
         if self.default is not None:
             offsets = (features - self._space.features(self.default[None])) / DEFAULT_RADIUS
             gains *= np.exp(-0.5 * (offsets**2).mean(axis=1) * DEFAULT_TRUST / count)
-        # Moves that crowd an earlier trial rank last. The room shrinks as the cube fills.
+        # Moves that crowd an earlier trial rank last. The room shrinks as the search goes on.
         dimensions = self._space.dimensions
         spacing = SPACING * np.sqrt(dimensions) * count ** (-1 / dimensions)
-        spacing *= 1 - SPACING_FADE * self._history.progress
-        nearest = cdist(features, self._space.features(forecast.points)).min(axis=1)
+        spacing *= 1 - 0.8 * self._history.progress
+        nearest = cdist(features, forecast.features).min(axis=1)
         return np.where(nearest >= spacing, gains, nearest - spacing)
 
     def _untried(self, preferred: np.ndarray) -> np.ndarray:

@@ -66,7 +66,8 @@ class Planner:
 
     def last_resort(self) -> Record | None:
         """The trial to resume when new ones are due, but something else is holding them back."""
-        return min(self._history.paused(), key=lambda r: r.loss) if self.may_start() else None
+        paused = self._history.paused() if self.may_start() else []
+        return min(paused, key=lambda record: record.loss, default=None)
 
     def review(self, record: Record) -> None:
         """Lets a trial at a rung go on, or pauses or stops it."""

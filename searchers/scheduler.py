@@ -1,7 +1,9 @@
 """The Tune scheduler that shares out training by the searcher's model."""
 
+import math
 from typing import TYPE_CHECKING, Any
 
+from ray.tune import Trainable
 from ray.tune.experiment import Trial
 from ray.tune.schedulers import FIFOScheduler
 
@@ -10,6 +12,8 @@ from searchers.searcher import SwarmSearch
 
 if TYPE_CHECKING:
     from ray.tune.execution.tune_controller import TuneController
+
+_AT_WORK = (Trial.PENDING, Trial.RUNNING)
 
 
 class SwarmScheduler(FIFOScheduler):
@@ -21,6 +25,8 @@ class SwarmScheduler(FIFOScheduler):
         max_t: No trial trains beyond this step.
         time_attr: The reported value that counts steps. By default, the searcher's.
     """
+
+    _supports_buffered_results = False
 
     def __init__(self, max_t: float = 100, time_attr: str | None = None) -> None:
         super().__init__()
@@ -37,6 +43,12 @@ class SwarmScheduler(FIFOScheduler):
 
     def on_trial_add(self, tune_controller: "TuneController", trial: Trial) -> None:
         self._searcher(tune_controller)
+        trainable = trial.get_trainable_cls()
+        if trainable is not None and trainable.save_checkpoint is Trainable.save_checkpoint:
+            raise ValueError(
+                f"SwarmScheduler pauses trials, but {trainable.__name__} can't be saved. Give it "
+                "save_checkpoint and load_checkpoint, or use ASHAScheduler."
+            )
 
     def on_trial_result(
         self, tune_controller: "TuneController", trial: Trial, result: dict[str, Any]
@@ -66,29 +78,33 @@ class SwarmScheduler(FIFOScheduler):
         searcher = self._searcher(tune_controller)
         trials = {t.trial_id: t for t in tune_controller.get_live_trials() if not t.is_finished()}
         _reconcile(searcher, trials)
-        pending = [trial for trial in trials.values() if trial.status == Trial.PENDING]
+        pending = next((trial for trial in trials.values() if trial.status == Trial.PENDING), None)
         paused = {name: trial for name, trial in trials.items() if trial.status == Trial.PAUSED}
+        planner = searcher.planner
+        for surplus in planner.allocator.surplus():
+            if surplus.trial_id in paused:
+                tune_controller.stop_trial(paused.pop(surplus.trial_id))
+
         # As Tune does for new trials: keep one queued, or as many as the concurrency limit allows.
         slots = searcher.free_slots()
-        if not paused or slots <= 0 or (pending and slots == float("inf")):
-            return pending[0] if pending else None
+        if not paused or slots <= 0 or (pending and slots == math.inf):
+            return pending
+        for name, trial in paused.items():
+            if name not in searcher.history.records:  # it can't be judged, so let it finish
+                return trial
 
-        planner = searcher.planner
         record = planner.next_to_resume()
-        if record is None and len(paused) == len(trials):
-            # Tune has just asked for a new trial and got none, so nothing else can happen.
+        if record is None and not any(t.status in _AT_WORK for t in trials.values()):
+            # Tune has just asked for a new trial in vain, so either resume one or end the search.
             record = planner.last_resort()
-        if record is not None and record.trial_id in paused:
-            record.status = "running"
-            self._catching_up[record.trial_id] = record.step
-            return paused[record.trial_id]
-        unwanted = planner.allocator.surplus()
-        if record is None and len(paused) == len(trials):
-            unwanted = searcher.history.live()
-        for record in unwanted:
-            if record.trial_id in paused:
-                tune_controller.stop_trial(paused[record.trial_id])
-        return pending[0] if pending else None
+            if record is None:
+                for trial in paused.values():
+                    tune_controller.stop_trial(trial)
+        if record is None or record.trial_id not in paused:  # its checkpoint may still be saving
+            return pending
+        record.status = "running"
+        self._catching_up[record.trial_id] = record.step
+        return paused[record.trial_id]
 
     def debug_string(self) -> str:
         return f"Using SwarmScheduler, up to step {self._max_t}."
@@ -117,10 +133,9 @@ def _decision(record: Record) -> str:
 def _reconcile(searcher: SwarmSearch, trials: dict[str, Trial]) -> None:
     """Tune and the searcher are saved apart, so after a restore Tune's view is the true one."""
     for record in searcher.history.live():
-        if record.lost:
-            record.lost = False
-            trial = trials.get(record.trial_id)
-            if trial is None:
-                searcher.history.end(record, "stopped")
-            else:
-                record.status = "paused" if trial.status == Trial.PAUSED else "running"
+        trial = trials.get(record.trial_id)
+        if trial is not None and trial.status == Trial.PAUSED:
+            record.status = "paused"
+        elif record.lost:
+            record.status = "stopped" if trial is None else "running"
+        record.lost = False

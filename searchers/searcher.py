@@ -22,6 +22,7 @@ from searchers.space import Config, Space
 from searchers.swarm import Swarm
 
 STATE_VERSION = 1
+_UNSAVED = ("clock", "_max_concurrent")  # these belong to the run that restores
 
 
 class SwarmSearch(Searcher):
@@ -60,6 +61,9 @@ class SwarmSearch(Searcher):
         clock: Callable[[], float] = time.monotonic,
     ) -> None:
         super().__init__()
+        for name, budget in (("num_samples", num_samples), ("time_budget_s", time_budget_s)):
+            if budget is not None and not budget:
+                raise ValueError(f"{name} must be positive. Leave it out to use Tune's own.")
         self.guided = guided
         self.time_attr = time_attr
         self.clock = clock
@@ -106,7 +110,7 @@ class SwarmSearch(Searcher):
         self._max_concurrent = max_concurrent
         return True
 
-    def suggest(self, trial_id: str) -> Config | str | None:  # type: ignore[override]
+    def suggest(self, trial_id: str) -> Config | str | None:
         planner = self.planner
         if not self._metric or not self._mode:
             raise RuntimeError(
@@ -188,7 +192,7 @@ class SwarmSearch(Searcher):
         return self.history.records[trial_id].origin
 
     def save(self, checkpoint_path: str) -> None:
-        state = {name: value for name, value in vars(self).items() if name != "clock"}
+        state = {name: value for name, value in vars(self).items() if name not in _UNSAVED}
         Path(checkpoint_path).write_bytes(cloudpickle.dumps((STATE_VERSION, state)))
 
     def restore(self, checkpoint_path: str) -> None:

@@ -30,6 +30,9 @@ class SimulatedTrial:
     status: str = Trial.PENDING
     last_result: dict[str, Any] = field(default_factory=dict)
 
+    def get_trainable_cls(self) -> None:
+        return None
+
     def is_finished(self) -> bool:
         return self.status == Trial.TERMINATED
 

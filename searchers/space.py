@@ -42,6 +42,7 @@ class Space:
         ]
         self.size = math.prod(axis.size for _, axis in self._identifying)
         widths = [1 if axis.ordered else int(axis.size) for _, axis in self._identifying]
+        self.longest = float(self.lengths(np.ones((1, self.dimensions)))[0])
         self.feature_axes = np.repeat(np.arange(len(widths)), widths)
 
     def decode(self, point: np.ndarray, given: Config | None = None) -> Config:

@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import zlib
 from collections.abc import Callable
 from dataclasses import astuple, dataclass
 from importlib.metadata import version
@@ -11,7 +12,6 @@ import numpy as np
 from platformdirs import user_cache_path
 from ray.tune.schedulers import TrialScheduler
 from ray.tune.search import Searcher
-from threadpoolctl import threadpool_limits
 
 from searchers import SwarmScheduler
 from searchers.simulation import simulate
@@ -30,7 +30,7 @@ class Setting:
 
 SETTINGS = {
     "four_workers": Setting(workers=4),
-    "one_worker": Setting(workers=1),
+    "one_worker": Setting(workers=1, steps=500),
     "ten_reports": Setting(workers=4, reports=10),
     "searcher_alone": Setting(workers=1, steps=50 * STEPS, trials=50),
 }
@@ -59,24 +59,25 @@ class Run:
             return curves(np.array([config[name] for name in space]))[stride - 1 :: stride]
 
         reports = setting.steps // stride
-        with threadpool_limits(1):
-            replay = simulate(
-                self._searcher(),
-                self._scheduler(),
-                space,
-                curve,
-                workers=setting.workers,
-                steps=None if setting.trials else reports,
-                num_samples=setting.trials,
-            )
+        replay = simulate(
+            self._searcher(),
+            self._scheduler(),
+            space,
+            curve,
+            workers=setting.workers,
+            steps=None if setting.trials else reports,
+            num_samples=setting.trials,
+        )
         unreported = np.full(stride - 1, np.inf)
         return np.r_[unreported, replay.best_so_far(reports).repeat(stride)][: setting.steps]
 
     def _searcher(self) -> Searcher:
+        # One seed for all tasks would give them the same first points, and so the same luck.
+        seed = zlib.crc32(f"{self.task.id}/{self.seed}".encode())
         if self.searcher in PEERS:
-            return peer(self.searcher, self.seed)
+            return peer(self.searcher, seed)
         name = self.searcher.removesuffix("-published")
-        return SWARMS[name](seed=self.seed, guided=name == self.searcher)
+        return SWARMS[name](seed=seed, guided=name == self.searcher)
 
     def _scheduler(self) -> TrialScheduler | None:
         if self.scheduler in ASHA_OPTIONS:

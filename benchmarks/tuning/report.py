@@ -1,0 +1,128 @@
+"""The benchmark's tables, in Markdown, and its figure."""
+
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from tuning.comparison import OURS, Bench, Regrets, final_regret, interval, mean_curve, speed_up
+from tuning.latency import suggestion_milliseconds
+from tuning.peers import PEERS
+from tuning.swarms import SWARMS
+
+NAMES = {
+    "nmfo": "NMFO",
+    "ohho": "OHHO",
+    "mfo": "MFO",
+    "hho": "HHO",
+    "gp": "Optuna GP",
+    "tpe": "Optuna TPE",
+    "cma": "CMA-ES",
+    "random": "Random",
+    "uniform": "Uniform moves",
+    "gaussian": "Gaussian moves",
+}
+PUBLISHED = ("nmfo", "ohho", "mfo", "hho")
+PANELS = {
+    "4 workers": ("four_workers", None),
+    "1 worker": ("one_worker", None),
+    "10 reports a trial": ("ten_reports", None),
+    "TaskSet alone": ("four_workers", "taskset"),
+}
+
+
+def panels(bench: Bench, everything: bool) -> Iterator[tuple[str, dict[str, Regrets]]]:
+    for title, (setting, kind) in list(PANELS.items())[: None if everything else 1]:
+        if any(kind in (None, task.kind) for task in bench.tasks):
+            yield title, bench.contenders(setting, kind)
+
+
+def speed_table(bench: Bench, everything: bool) -> str:
+    rows = [
+        [title, NAMES[name]]
+        + [_estimate(".1f", speed_up, regrets[name], regrets[peer]) for peer in PEERS]
+        for title, regrets in panels(bench, everything)
+        for name in OURS
+    ]
+    return _table(["Speed-up", "Of", *(f"Over {NAMES[peer]}" for peer in PEERS)], rows)
+
+
+def regret_table(bench: Bench, everything: bool) -> str:
+    columns = dict(panels(bench, everything))
+    rows = [
+        [NAMES[name], *(_regret(column[name]) for column in columns.values())]
+        for name in (*OURS, *PEERS)
+    ]
+    return _table(["Final regret", *columns], rows)
+
+
+def ablation_table(bench: Bench) -> str:
+    rows = [
+        [label, _regret(regrets[..., :500]), _regret(regrets)]
+        for label, regrets in _ablations(bench).items()
+    ]
+    return _table(["Regret, 4 workers", "After 500 steps", "After 1,000 steps"], rows)
+
+
+def alone_table(bench: Bench) -> str:
+    labels = {name: NAMES[name] for name in (*OURS, "tpe", "cma", "random")}
+    labels |= {f"{name}-published": f"{NAMES[name]}, as published" for name in PUBLISHED}
+    tpe = bench.regrets("tpe", "none", "searcher_alone")
+    rows = []
+    for name, label in labels.items():
+        regrets = bench.regrets(name, "none", "searcher_alone")
+        share = _estimate(".2f", lambda a, b: final_regret(a) / final_regret(b), regrets, tpe)
+        rows.append([label, _regret(regrets), "1" if name == "tpe" else share])
+    return _table(["Searcher alone", "Regret after 50 full trials", "As a share of TPE's"], rows)
+
+
+def latency_table() -> str:
+    rows = []
+    for name in OURS:
+        times = [suggestion_milliseconds(SWARMS[name], trials) for trials in (200, 2000)]
+        rows.append([NAMES[name], *(f"{ms.mean():.1f} (slowest {ms.max():.0f})" for ms in times)])
+    return _table(["Milliseconds a suggestion", "At 200 trials", "At 2,000 trials"], rows)
+
+
+def draw(bench: Bench, path: Path) -> None:
+    charts = {
+        title: {NAMES[name]: curves for name, curves in regrets.items()}
+        for title, regrets in panels(bench, everything=True)
+    }
+    ablations = list(_ablations(bench).items())
+    charts["4 workers: other moves, same guidance"] = dict(ablations[: -len(PUBLISHED)])
+    charts["4 workers: as published"] = dict(ablations[: len(OURS)] + ablations[-len(PUBLISHED) :])
+    figure = Figure(figsize=(13, 7.5), layout="constrained")
+    for axes, (title, chart) in zip(figure.subplots(2, 3).flat, charts.items(), strict=False):
+        for rank, (label, regrets) in enumerate(chart.items()):
+            curve = mean_curve(regrets)
+            width = 2.2 if rank < len(OURS) else 1.1
+            axes.plot(np.arange(1, len(curve) + 1), curve, label=label, linewidth=width)
+        axes.set(title=title, xlabel="Training steps in all", ylabel="Mean regret", ylim=(0, 0.8))
+        axes.grid(alpha=0.3)
+        axes.legend(frameon=False)
+    figure.savefig(path, dpi=90)
+
+
+def _ablations(bench: Bench) -> dict[str, Regrets]:
+    names = (*OURS, "uniform", "gaussian")
+    guided = {NAMES[name]: bench.regrets(name, "swarm", "four_workers") for name in names}
+    return guided | {
+        f"{NAMES[name]}, as published": bench.under_asha(f"{name}-published", "four_workers")
+        for name in PUBLISHED
+    }
+
+
+def _regret(regrets: Regrets) -> str:
+    return _estimate(".3f", final_regret, regrets[..., -1:])
+
+
+def _estimate(style: str, statistic: Callable[..., float], *samples: Regrets) -> str:
+    low, high = interval(statistic, *samples)
+    return f"{statistic(*samples):{style}} ({low:{style}}–{high:{style}})"
+
+
+def _table(header: list[str], rows: Iterable[list[str]]) -> str:
+    lines = [header, ["---"] * len(header), *rows]
+    return "\n".join(f"| {' | '.join(line)} |" for line in lines) + "\n"
