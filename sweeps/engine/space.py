@@ -1,7 +1,8 @@
 """The search space and the first configuration, fitted to the dataset and checked."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import asdict, fields
 from typing import Any
 
@@ -19,6 +20,7 @@ from trainables.training.settings import Settings
 Config = dict[str, Any]
 
 _CHOICES = {"cell": tuple(CELLS), "pooling": POOLINGS, "tuned_blocks": range(MOST_TUNED_BLOCKS + 1)}
+_SHARES = ("dropout", "label_smoothing")
 _WHOLE_NUMBERS = [field.name for field in fields(Settings) if field.type is int]
 
 
@@ -58,16 +60,16 @@ def plan_search(sweep: Sweep, images: int, tunable_encoder: bool) -> tuple[Confi
     for name, value in asdict(defaults).items():
         if name in wanted or name == "epochs" or value != getattr(Settings, name):
             space.setdefault(name, wanted.get(name, value))
+    with _as_user_error():
+        Space(space)  # which refuses what no searcher can search
+    _check_values(space)
     if sweep.max_epochs:
         space["epochs"] = _at_most(space["epochs"], sweep.max_epochs)
     first = {name: _nearest(space[name], getattr(defaults, name)) for name in space} | wanted
     if sweep.max_epochs:
         first["epochs"] = min(first["epochs"], sweep.max_epochs)
-    try:
+    with _as_user_error():
         Space(space).check(first)
-    except ValueError as error:
-        raise UserError(str(error).replace("points_to_evaluate", "The sweep's `first`")) from None
-    _check_values(space)
     return space, first
 
 
@@ -79,7 +81,7 @@ def possible_values(domain: Any) -> list[Any]:
         sampler = domain.get_sampler()
         step = int(sampler.q) if isinstance(sampler, Quantized) else 1
         return list(range(domain.lower, domain.upper + (step > 1), step))
-    return [domain.lower, domain.upper] if isinstance(domain, Float) else [domain]
+    return [float(domain.lower), float(domain.upper)] if isinstance(domain, Float) else [domain]
 
 
 def describe(domain: Any) -> Any:
@@ -93,6 +95,14 @@ def describe(domain: Any) -> Any:
     ends = possible_values(domain)
     scale = type(getattr(sampler, "sampler", sampler)).__name__.strip("_").lower()
     return {scale: [ends[0], ends[-1]], **step}
+
+
+@contextmanager
+def _as_user_error() -> Iterator[None]:
+    try:
+        yield
+    except ValueError as error:
+        raise UserError(str(error).replace("points_to_evaluate", "The sweep's `first`")) from None
 
 
 def _at_most(epochs: Any, most: int) -> Any:
@@ -121,8 +131,12 @@ def _check_values(space: Config) -> None:
     for name, domain in space.items():
         for value in possible_values(domain):
             if name in _CHOICES:
-                if value not in _CHOICES[name]:
-                    choices = ", ".join(map(str, _CHOICES[name]))
-                    raise UserError(f"{name} can't be {value!r}. Use {choices}.")
-            elif name in _WHOLE_NUMBERS and not (isinstance(value, int) and value > 0):
-                raise UserError(f"{name} can't be {value!r}. Use whole numbers from 1 up.")
+                fits, wanted = value in _CHOICES[name], ", ".join(map(str, _CHOICES[name]))
+            elif name in _WHOLE_NUMBERS:
+                fits, wanted = isinstance(value, int) and value > 0, "whole numbers from 1 up"
+            elif name in _SHARES:
+                fits, wanted = isinstance(value, int | float) and 0 <= value < 1, "0 to below 1"
+            else:
+                fits, wanted = isinstance(value, int | float) and value >= 0, "numbers from 0 up"
+            if not fits:
+                raise UserError(f"{name} can't be {value!r}. Use {wanted}.")
