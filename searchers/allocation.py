@@ -31,21 +31,17 @@ class Allocator:
         return _stage(record.step, rungs) > _stage(previous, rungs)
 
     def is_trusted(self, record: Record) -> bool:
-        """The default configuration trains on for as long as it is among the better half."""
-        if record.origin != "given" or record is not next(iter(self._history.records.values())):
+        """The default configuration trains on until it stalls, or two trials have overtaken it."""
+        records = self._history.records.values()
+        if record.origin != "given" or record is not next(iter(records)) or _stalled(record):
             return False
-        forecast = self._model.forecast()
-        better = (forecast.finals < forecast.finals[forecast.rows[record]]).sum()
-        return not _stalled(record) and better <= max(2, len(forecast.records) / 2)
+        return sum(other.loss_at(record.step) < record.loss for other in records) < 2
 
     def is_behind(self, record: Record) -> bool:
         """ASHA's test, for swarms that can't wait: outside the best third at this step."""
-        rivals = [
-            other.lowest[bisect.bisect_left(other.steps, record.step)]
-            for other in self._history.records.values()
-            if other.step >= record.step and other.steps
-        ]
-        return sum(loss < record.loss for loss in rivals) >= len(rivals) / RUNG_FACTOR
+        rivals = [other for other in self._history.records.values() if other.step >= record.step]
+        ahead = sum(other.loss_at(record.step) < record.loss for other in rivals)
+        return ahead >= len(rivals) / RUNG_FACTOR
 
     def next_to_resume(self, may_start: bool) -> Record | None:
         """The paused trial that should train next. None means a new trial, or that all is done."""

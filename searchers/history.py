@@ -1,5 +1,6 @@
 """What is known of a search: its trials and its budget. Every decision is derived from these."""
 
+import bisect
 import math
 from dataclasses import dataclass, field
 from typing import Literal
@@ -34,6 +35,10 @@ class Record:
     @property
     def loss(self) -> float:
         return self.lowest[-1] if self.lowest else math.inf
+
+    def loss_at(self, step: float) -> float:
+        reports = bisect.bisect(self.steps, step)
+        return self.lowest[reports - 1] if reports else math.inf
 
     @property
     def live(self) -> bool:
