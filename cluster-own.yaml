@@ -1,5 +1,6 @@
 # A cluster of your own Linux machines. Each needs SSH, rsync, and python3 with venv.
-# Fill in the four blanks. Then, from this folder (docs/cluster.md has the rest):
+# Fill in the addresses, the user and the storage.
+# Then, from this folder (docs/cluster.md has the rest):
 #
 #   ray up cluster-own.yaml
 #   python sweeps/flickr8k_nmfo.py --cluster cluster-own.yaml
@@ -10,7 +11,7 @@ cluster_name: captune-own
 provider:
   type: local
   head_ip:  # such as 192.168.1.10
-  worker_ips:  # such as [192.168.1.11, 192.168.1.12], or []
+  worker_ips: []  # such as [192.168.1.11, 192.168.1.12]
 
 auth:
   ssh_user:  # the same on every machine
@@ -29,6 +30,10 @@ file_mounts:
   ~/captune/README.md: README.md
 rsync_exclude: [__pycache__]
 
+initialization_commands:
+  - >-
+    if grep -qs '"storage": null' ~/ray_bootstrap_config.yaml;
+    then echo 'Fill in metadata.storage in the cluster file.'; exit 1; fi
 setup_commands:
   - sh ~/captune/cluster/install.sh
 

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from itertools import product
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import ray
@@ -36,11 +36,12 @@ class Usage(NamedTuple):
 
 def trials_per_gpu(job: Job, space: Config, home_node: str, say: Callable[[str], None]) -> int:
     """Tries a card on each GPU node, and goes by the tightest. With none up, it waits for one."""
-    task = ray.remote(num_cpus=1, num_gpus=1, max_calls=1)(_measure)
+    task: Any = ray.remote(num_cpus=1, num_gpus=1, max_calls=1)(_measure)
     nodes = [node["NodeID"] for node in ray.nodes() if node["Alive"] and "GPU" in node["Resources"]]
-    places = [NodeAffinitySchedulingStrategy(node, soft=True) for node in nodes] or ["DEFAULT"]
+    pins = [NodeAffinitySchedulingStrategy(node, soft=True) for node in nodes]
+    tasks = [task.options(scheduling_strategy=pin) for pin in pins] or [task]
     arguments = ray.put(job), largest_settings(space), home_node
-    usages = ray.get([task.options(scheduling_strategy=p).remote(*arguments) for p in places])
+    usages = ray.get([task.remote(*arguments) for task in tasks])
     if None in usages:
         say("PyTorch can't use a node's GPU, so trials there run on its CPU. Check its driver.")
     if not (measured := [usage for usage in usages if usage]):
@@ -56,7 +57,7 @@ def trials_per_gpu(job: Job, space: Config, home_node: str, say: Callable[[str],
 def largest_settings(space: Config) -> list[Settings]:
     """The widest network and batch, in each shape that the space allows."""
 
-    def values(name: str) -> list:
+    def values(name: str) -> list[Any]:
         return possible_values(space.get(name, getattr(Settings, name)))
 
     widest = Settings(hidden_size=max(values("hidden_size")), batch_size=max(values("batch_size")))

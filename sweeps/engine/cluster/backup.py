@@ -2,7 +2,6 @@
 
 import contextlib
 import io
-import json
 import threading
 import zipfile
 from collections.abc import Callable, Iterator
@@ -43,7 +42,7 @@ class Backup:
         """The results go first, so the backup's journal never promises results that it lacks."""
         if not (journal := copies.read_journal(self._out)):
             return
-        if json.loads(journal.splitlines()[-1])["event"] == "finished":
+        if copies.is_finish(journal.splitlines()[-1]):
             paths = [p for top in copies.outputs(self._out) for p in (top, *top.rglob("*"))]
             files = {path: path.stat().st_mtime_ns for path in paths if path.is_file()}
             if files != self._saved_files:

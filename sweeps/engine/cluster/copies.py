@@ -1,6 +1,7 @@
 """A sweep's folder may lie on the laptop, on the head and in the storage. The journal only grows,
 so of two copies the newer is the one whose journal starts with the other's."""
 
+import json
 import re
 import shutil
 import uuid
@@ -36,6 +37,11 @@ def whole_lines(journal: bytes) -> bytes:
     return journal[: journal.rfind(b"\n") + 1]
 
 
+def is_finish(line: bytes) -> bool:
+    """Whether this line of a journal says that new results are written."""
+    return json.loads(line)["event"] == "finished"
+
+
 def lead(journal: bytes, out: Path) -> int:
     """By how many bytes another copy's journal is ahead of the one in `out`."""
     ours, theirs = read_journal(out), whole_lines(journal)
@@ -61,10 +67,12 @@ def receiving(out: Path) -> Iterator[Path]:
     incoming.mkdir()
     try:
         yield incoming
-        ahead = lead(read_journal(incoming), out)
+        journal = read_journal(incoming)
+        ahead = lead(journal, out)
+        news = journal[len(journal) - ahead :].splitlines()
         for path in outputs(incoming):
             target = out / path.name
-            if ahead > 0 or (ahead == 0 and not target.exists()):
+            if any(map(is_finish, news)) or (ahead >= 0 and not target.exists()):
                 if target.is_dir():
                     target.rename(incoming / f".old-{path.name}")
                 path.replace(target)

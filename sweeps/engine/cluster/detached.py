@@ -21,6 +21,7 @@ class Detached:
         self._head = head
         self._enter = f"mkdir -p {shlex.quote(folder)} && cd {shlex.quote(folder)} || exit"
         self._shown = 0  # bytes of the log
+        self.watched = False  # whether `follow` has yet to see the end of a command
 
     def running(self) -> str | None:
         """The request that it was started with, if it is still running."""
@@ -37,11 +38,12 @@ class Detached:
 
     def follow(self, show: Callable[[str], None]) -> int | None:
         """Shows each new line of its output. Returns its exit code, or None if it has none."""
-        failures = 0
+        failures, self.watched = 0, True
         while failures < RECONNECTIONS:
             before = self._shown
             if self._tail(show) != SSH_FAILED:
                 status = self._run("cat status 2> /dev/null || true")
+                self.watched = False
                 return int(status) if status else None
             failures = failures + 1 if self._shown == before else 0
             time.sleep(PAUSE)

@@ -3,6 +3,7 @@
 import contextlib
 import copy
 import io
+import logging
 import shlex
 import subprocess
 import sys
@@ -78,6 +79,9 @@ def resolve(file: Path) -> ClusterConfig:
     config = ClusterConfig.read(file)
     if config.fields.get("docker"):
         raise UserError(f"captune can't reach into containers. Remove `docker` from {file}.")
+    sections = [config.fields["provider"], config.fields.get("auth") or {}]
+    if blanks := [key for section in sections for key, value in section.items() if value is None]:
+        raise UserError(f"Fill in {', '.join(blanks)} in {file}.")
     with _quietly():
         try:
             return ClusterConfig(_bootstrap_config(copy.deepcopy(config.fields)))
@@ -143,5 +147,6 @@ def _cloud_head(config: ClusterConfig) -> tuple[str, str]:
 @contextlib.contextmanager
 def _quietly() -> Iterator[None]:
     """Ray's launcher narrates each step. What goes wrong is in its exceptions too."""
+    logging.getLogger("ray").setLevel(logging.ERROR)
     with contextlib.redirect_stdout(io.StringIO()), contextlib.redirect_stderr(io.StringIO()):
         yield

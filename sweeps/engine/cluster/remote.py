@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import shutil
 import signal
 import tempfile
 from collections.abc import Mapping
@@ -29,17 +30,18 @@ def run_on_cluster(file: Path, sweep: Sweep, options: Options, script: Path | No
     """Runs `script`, or else `captune sweep`, and returns its exit code."""
     out = _check(sweep)
     config = resolve(file)
+    storage = sweep.storage or config.storage  # the file may have changed since `ray up`
     with sweep_folder.claim(out):
         try:
             head = find_head(config)
         except Unreachable as error:
-            if not _finished_in_backup(sweep.storage or config.storage, sweep, out):
+            if not _finished_in_backup(storage, sweep, out):
                 raise UserError(f"{error}\nStart it with: ray up {file}") from None
             click.echo(f"The sweep finished before the cluster went down. Its results: {out}")
             _record(out)
             return 0
         click.echo(f"Running on the cluster {config.name}, through its head {head.target}.")
-        status = _RemoteSweep(head, out).run(options, script)
+        status = _RemoteSweep(head, out).run({**options, "storage": storage}, script)
     _record(out)
     if not config.own_machines:
         click.echo(f"Idle workers end by themselves. The head is paid for until: ray down {file}")
@@ -63,7 +65,7 @@ class _RemoteSweep:
         except KeyboardInterrupt:
             click.echo("\nStopping the sweep on the cluster...", err=True)
             self._job.interrupt()
-            status = self._job.follow(self._show) if self._job.running() else INTERRUPTED
+            status = self._job.follow(self._show) if self._job.watched else INTERRUPTED
         except Unreachable as error:
             raise UserError(
                 f"{error}\nThe sweep goes on for as long as the cluster is up. "
@@ -102,7 +104,8 @@ class _RemoteSweep:
                 code.copy_script(script, Path(scratch, "code", "script"))
             self._head.upload([Path(scratch, "code")], self._job_folder, "--delete", "--checksum")
         there = f"{self._home}/{self._job_folder}/code"
-        variables = [f"PYTHONPATH={there}/packages", "PYTHONUNBUFFERED=1", "COLUMNS=120"]
+        width = shutil.get_terminal_size().columns
+        variables = [f"PYTHONPATH={there}/packages", "PYTHONUNBUFFERED=1", f"COLUMNS={width}"]
         variables += ["RAY_ADDRESS=auto", "CAPTUNE_CLUSTER="]  # never the head alone, nor onwards
         program = ["python", f"{there}/script/{script.name}"] if script else ["captune", "sweep"]
         return ["env", *variables, *program]

@@ -42,7 +42,7 @@ def fetch(names: tuple[str, ...], cluster: Path | None, storage: str | None, int
         with sweep_folder.claim(out):
             (out / copies.NAME_FILE).write_text(name)
             Backup(storage, out).restore()
-        if copies.read_journal(out):
+        if lines := copies.read_journal(out).splitlines():
             tracking.record_folder(out, say=click.echo)
-        click.echo(out if (out / "model").exists() else f"{out} (unfinished)")
+            click.echo(out if copies.is_finish(lines[-1]) else f"{out} (unfinished)")
     click.echo(f"Browse the trials: {tracking.how_to_browse()}")
