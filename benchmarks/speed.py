@@ -17,7 +17,7 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
-sys.path[0] = str(Path(__file__).resolve().parents[1])  # so that it runs from a bare checkout
+sys.path.insert(0, str(Path(__file__).resolve().parents[1]))  # so that it runs uninstalled
 
 from benchmarks.plain import PlainNetwork, PlainTrainer
 from trainables.decoding.search import beam_captions
@@ -55,9 +55,7 @@ def side_by_side(name, unit, theirs, ours):
                 torch.cuda.synchronize()
             its_rates.append(amount / (time.perf_counter() - start))
     baseline, captune = (statistics.median(its_rates[1:]) for its_rates in rates)
-    say(
-        f"{name:9}{captune / baseline:5.1f}×  {captune:,.0f} against {baseline:,.0f} {unit} a second"
-    )
+    say(f"{name:9}{captune / baseline:5.1f}×  {captune:,.0f} against {baseline:,.0f} {unit}/s")
     return round(captune / baseline, 2)
 
 
@@ -142,9 +140,8 @@ def train_and_decode(material):
     ratios["decode"] = side_by_side("decode", "images", decode_theirs, decode_ours)
     cider = Cider(sentences[-VAL_IMAGES:])
     same = np.mean([a == b for a, b in zip(ours, theirs, strict=True)])
-    say(
-        f"{'':16}{same:.0%} the same; CIDEr {cider.score(ours).mean():.3f} against {cider.score(theirs).mean():.3f}"
-    )
+    our_cider, their_cider = (cider.score(captions).mean() for captions in (ours, theirs))
+    say(f"{'':16}{same:.0%} the same; CIDEr {our_cider:.3f} against {their_cider:.3f}")
     return ratios
 
 
@@ -211,9 +208,8 @@ def features(dataset, count=64):
 
         ratio = side_by_side("features", "images", theirs, ours)
     shared = pooled["ours"][:, : network.num_features].float()
-    say(
-        f"{'':16}mean cosine similarity {torch.cosine_similarity(shared, pooled['theirs']).mean():.4f}"
-    )
+    similarity = torch.cosine_similarity(shared, pooled["theirs"]).mean()
+    say(f"{'':16}mean cosine similarity {similarity:.4f}")
     return ratio
 
 

@@ -1,4 +1,4 @@
-"""Reads and writes `model/`: safetensors and JSON, with nothing pickled and nothing left outside."""
+"""Reads and writes `model/`: safetensors and JSON, with nothing pickled or left outside."""
 
 import json
 from dataclasses import asdict

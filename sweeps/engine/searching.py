@@ -64,6 +64,7 @@ class Baseline(OptunaSearch):
             self.on_trial_complete(trial_id, results[-1] if results else None, status == "failed")
 
     def _enqueue(self, config: Config) -> None:
+        assert self._ot_study is not None
         self._ot_study.enqueue_trial({name: config[name] for name in self._varied})
 
 

@@ -39,7 +39,7 @@ class Recorder(tune.Callback):
         if "storage_error" in result:
             raise UserError(
                 f"Trial {record.number} couldn't use its files: {result['storage_error']}\n"
-                "Put that right, for instance by freeing disk space, and run the same command again."
+                "Put that right (is the disk full?), and run the same command again."
             )
         if "failure" in result:
             self._end(record, "failed", result["failure"])

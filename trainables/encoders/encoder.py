@@ -112,7 +112,7 @@ class Encoder:
     def _fast_stages(self) -> nn.Sequential:
         device = best_device()
         stages = copy.deepcopy(self._stages).to(device, fast_dtype(device))
-        return stages.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        return stages.to(memory_format=torch.channels_last)
 
     def top(self, blocks: int) -> nn.Module:
         """A trainable copy of the last blocks: it finishes what `encode` gives at that depth."""

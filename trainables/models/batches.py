@@ -72,9 +72,8 @@ def make_batch(directions: Sequence[Captions], images: int, device: torch.device
     by_image = np.zeros(used.shape, dtype=np.int64)
     by_image[used] = real
     weight = np.concatenate(weights)[real].astype(np.float32)
-    return Batch(
-        buckets, *map(tensor, (real, by_image, np.flatnonzero(used), target[real], weight))
-    )
+    arrays: list[np.ndarray] = [real, by_image, np.flatnonzero(used), target[real], weight]
+    return Batch(buckets, *map(tensor, arrays))
 
 
 def _bucket_rows(lengths: np.ndarray, device: torch.device) -> list[np.ndarray]:

@@ -54,20 +54,16 @@ class Trainer:
         self.average = copy.deepcopy(network).eval().requires_grad_(False)
         self.steps = 0
         self.steps_per_epoch = max(1, round(len(examples) / settings.batch_size))
-        self._weights = list(network.parameters())
-        self._averages = list(self.average.parameters())
+        self._weights: list[Tensor] = list(network.parameters())
+        self._averages: list[Tensor] = list(self.average.parameters())
         own = [p for name, p in network.named_parameters() if not name.startswith("top.")]
         self._rates = (settings.lr, settings.lr, settings.encoder_lr)
-        self._optimiser = torch.optim.AdamW(
-            [
-                {"params": [p for p in own if p.ndim > 1], "weight_decay": settings.weight_decay},
-                {"params": [p for p in own if p.ndim == 1]},
-                {"params": list(network.top.parameters())},
-            ],
-            betas=(0.9, 0.98),
-            weight_decay=0,
-            fused=True,
-        )
+        groups: list[dict[str, Any]] = [
+            {"params": [p for p in own if p.ndim > 1], "weight_decay": settings.weight_decay},
+            {"params": [p for p in own if p.ndim == 1]},
+            {"params": list(network.top.parameters())},
+        ]
+        self._optimiser = torch.optim.AdamW(groups, betas=(0.9, 0.98), weight_decay=0, fused=True)
 
     @property
     def epoch(self) -> float:

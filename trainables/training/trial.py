@@ -3,10 +3,9 @@
 import copy
 import math
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import asdict
 from functools import cached_property
-from typing import Any
 
 from trainables.encoders.cache import CachedFeatures
 from trainables.hardware import best_device
