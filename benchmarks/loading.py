@@ -72,7 +72,9 @@ def time_photos(photos: Path, folder: Path, count: int = 1_000) -> None:
         with ThreadPoolExecutor(os.cpu_count()) as pool:
             list(pool.map(lambda path: Image.open(path).convert("RGB").size, paths))
 
-    check = partial(check_images, folder, paths)
+    def check() -> None:
+        check_images(folder, paths)
+
     for name, work in {"Pillow decoding": decode_all, "first check": check, "again": check}.items():
         start = time.process_time()
         work()
