@@ -1,8 +1,11 @@
 """Runs captune as a user does: in a process of its own."""
 
+import atexit
 import contextlib
+import functools
 import json
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -30,7 +33,7 @@ class Run:
             stdin=subprocess.DEVNULL,
             stdout=self._stdout,
             stderr=self._stderr,
-            env={**os.environ, "PATH": str(BIN), **(env or {})},  # no Java: METEOR is slow to start
+            env={**os.environ, "PATH": _without_java(), **(env or {})},
             start_new_session=True,
             preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
         )
@@ -75,6 +78,15 @@ class Run:
     def interrupt(self):
         os.killpg(self.process.pid, signal.SIGINT)  # as a terminal does on Ctrl-C
         return self.finish(code=130)
+
+
+@functools.cache
+def _without_java():
+    """A PATH with only the shell that Ray needs. METEOR alone would add seconds to each sweep."""
+    folder = tempfile.mkdtemp()
+    atexit.register(shutil.rmtree, folder)
+    Path(folder, "bash").symlink_to(shutil.which("bash"))
+    return os.pathsep.join([str(BIN), folder])
 
 
 def _text(file):

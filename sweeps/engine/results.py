@@ -14,6 +14,7 @@ from sweeps.engine.finalists import Member
 from sweeps.engine.journal import Journal
 from sweeps.engine.placement import Placement
 from trainables.data.dataset import Dataset
+from trainables.data.split_record import write_split_record
 from trainables.decoding.ensemble import Ensemble, in_elections
 from trainables.encoders.cache import CachedFeatures, FeatureCache
 from trainables.encoders.distributed import fetch_features
@@ -87,6 +88,7 @@ def write_results(
         shutil.rmtree(leftover, ignore_errors=True)
     try:
         write_model(new, encoder, outcome.ensemble)
+        write_split_record(new, dataset)
         captions = [{"image_id": i, "caption": text} for i, text in outcome.test_captions.items()]
         with (
             replacing(out / "test_captions.json") as captions_file,

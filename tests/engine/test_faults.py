@@ -67,7 +67,7 @@ def test_a_trial_survives_its_worker_and_gives_the_same_captions(tmp_path, shape
         with contextlib.suppress(psutil.NoSuchProcess):
             for connection in process.net_connections():
                 addresses |= {end.ip for end in (connection.laddr, connection.raddr) if end}
-            if "CaptionTrainable" in "".join(process.cmdline()):
+            if "Trainable" in "".join(process.cmdline()):
                 process.kill()
                 killed += 1
     run.finish()

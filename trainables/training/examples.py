@@ -14,7 +14,7 @@ from trainables.hardware import fast_dtype, to_device
 from trainables.models.batches import Batch, Captions, make_batch
 from trainables.vocabulary import PAD, Sentence, Vocabulary
 
-LONGEST_WORDS = 100  # training reads no further into a caption
+LONGEST_CAPTION = 300  # tokens; training reads no further
 GPU_SHARE = 0.1  # of the card's memory that one trial's copy of the features may take
 
 
@@ -37,7 +37,7 @@ class Text:
 
     @classmethod
     def encode(cls, references: Sequence[Sequence[Sentence]], vocabulary: Vocabulary) -> "Text":
-        captions = [vocabulary.encode(s[:LONGEST_WORDS]) for s in chain.from_iterable(references)]
+        captions = [vocabulary.encode(s)[:LONGEST_CAPTION] for s in chain(*references)]
         return cls(
             np.fromiter(chain.from_iterable(captions), np.int32),
             np.cumsum([0, *map(len, captions)]),

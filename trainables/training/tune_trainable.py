@@ -1,6 +1,7 @@
 """Joins a trial to Ray Tune."""
 
 import math
+import os
 import time
 from functools import partial
 from typing import Any
@@ -26,6 +27,8 @@ class CaptionTrainable(tune.Trainable):
     def setup(  # type: ignore[override]
         self, config: dict[str, Any], job: Job, home_node: str, deadline: float = math.inf
     ) -> None:
+        # No two batches have quite the same shape, and kernels for each take up much memory.
+        os.environ.setdefault("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "256")
         self._bench = Workbench(job, partial(fetch_features, home_node=home_node))
         self._deadline = deadline
         self.reset_config(config)
