@@ -17,7 +17,7 @@ RUNG_FACTOR = 3
 STAGE_SHARE = 1.2  # of the training that first steps have had
 PRICE = 0.012  # in standard deviations of the warped loss, for a stage as long as a first step
 MAX_PAUSED = 32  # each holds a checkpoint
-PATIENCE = 8  # reports without a gain
+PATIENCE = 8  # reports without a gain, or a quarter of a trial's reports if that is more
 FINAL_SHARE = 0.3  # of a time budget, at most, is kept for finishing trials
 
 
@@ -31,11 +31,11 @@ class Allocator:
         return _stage(record.step, rungs) > _stage(previous, rungs)
 
     def is_trusted(self, record: Record) -> bool:
-        """The default configuration trains on until it stalls, or two trials have overtaken it."""
+        """The default configuration trains on until it stalls, or is beaten from a rung below."""
         records = self._history.records.values()
         if record.origin != "given" or record is not next(iter(records)) or _stalled(record):
             return False
-        return sum(other.loss_at(record.step) < record.loss for other in records) < 2
+        return all(other.loss_at(record.step / RUNG_FACTOR) >= record.loss for other in records)
 
     def is_behind(self, record: Record) -> bool:
         """ASHA's test, for swarms that can't wait: outside the best third at this step."""
@@ -132,4 +132,5 @@ def _pace(record: Record) -> float:
 
 
 def _stalled(record: Record) -> bool:
-    return len(record.lowest) > PATIENCE and record.lowest[-1 - PATIENCE] == record.loss
+    patience = max(PATIENCE, len(record.lowest) // 4)
+    return len(record.lowest) > patience and record.lowest[-1 - patience] == record.loss

@@ -108,7 +108,7 @@ def make_axis(name: str, domain: sample.Domain) -> Axis:
     if not math.isfinite(high - low):
         raise ValueError(f"Can't search '{name}': it has no bounds. Use tune.uniform instead.")
     integer = isinstance(domain, sample.Integer)
-    step = 1 if integer else None
+    step: float | None = 1 if integer else None
     if isinstance(sampler, sample.Quantized):
         step, sampler = sampler.q, sampler.sampler
     if integer and step == 1:

@@ -94,17 +94,20 @@ class Guide:
         if self.default is not None:
             offsets = (features - self._space.features(self.default[None])) / DEFAULT_RADIUS
             gains *= np.exp(-0.5 * (offsets**2).mean(axis=1) * DEFAULT_TRUST / count)
-        # Moves that crowd an earlier trial rank last. The room shrinks as the search goes on.
+        # Moves that crowd an earlier trial rank last. The room shrinks as the search goes on, and
+        # stops growing at eight dimensions: beyond, it would rule out every local step.
         dimensions = self._space.dimensions
-        spacing = SPACING * np.sqrt(dimensions) * count ** (-1 / dimensions)
+        spacing = SPACING * np.sqrt(min(dimensions, 8)) * count ** (-1 / dimensions)
         spacing *= 1 - 0.8 * self._history.progress
         nearest = cdist(features, forecast.features).min(axis=1)
         return np.where(nearest >= spacing, gains, nearest - spacing)
 
     def _untried(self, preferred: np.ndarray) -> np.ndarray:
-        """The first point that is new; where a finite space is filling up, any that is."""
+        """The first point that is new; where a finite space is filling up, any, at full length."""
         space = self._space
         anywhere = space.snap(self._rng.random((MOVES, space.dimensions)))
+        if space.length_index is not None and space.dimensions > 1:
+            anywhere[:, space.length_index] = space.encode({})[space.length_index]
         for points in (preferred, anywhere, space.grid()):
             for point in points:
                 if space.identity(point) not in self.tried:

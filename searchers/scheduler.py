@@ -38,7 +38,7 @@ class SwarmScheduler(FIFOScheduler):
         self._catching_up: dict[str, float] = {}  # the step at which each trial was last resumed
 
     def set_search_properties(self, metric: str | None, mode: str | None, **spec: Any) -> bool:
-        self._spec = spec  # Tune tells a searcher its budget only if it also gives it a space
+        self._spec = spec
         return True
 
     def on_trial_add(self, tune_controller: "TuneController", trial: Trial) -> None:
@@ -118,9 +118,8 @@ class SwarmScheduler(FIFOScheduler):
                     "OHHOSearch() too, or use another scheduler."
                 )
             searcher = searcher.searcher
-        searcher.history.max_step = self._max_t
+        searcher.attach_scheduler(self._max_t, self._spec, len(tune_controller.get_trials()))
         searcher.time_attr = self._time_attr or searcher.time_attr
-        searcher.limit_budget(self._spec.get("num_samples"), self._spec.get("time_budget_s"))
         searcher.tick()
         return searcher
 

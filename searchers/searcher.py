@@ -61,8 +61,9 @@ class SwarmSearch(Searcher):
         clock: Callable[[], float] = time.monotonic,
     ) -> None:
         super().__init__()
-        for name, budget in (("num_samples", num_samples), ("time_budget_s", time_budget_s)):
-            if budget is not None and not budget:
+        self._own_budget = _read_budget(num_samples, time_budget_s)
+        for name, budget in zip(("num_samples", "time_budget_s"), self._own_budget, strict=True):
+            if budget is not None and not budget > 0:
                 raise ValueError(f"{name} must be positive. Leave it out to use Tune's own.")
         self.guided = guided
         self.time_attr = time_attr
@@ -74,9 +75,8 @@ class SwarmSearch(Searcher):
         self._planner: Planner | None = None
         self._last_tick: float | None = None
         self._max_concurrent = math.inf
-        self.set_search_properties(
-            metric, mode, space or {}, num_samples=num_samples, time_budget_s=time_budget_s
-        )
+        self._knows_tunes_budget = False
+        self.set_search_properties(metric, mode, space or {})
 
     def set_search_properties(
         self, metric: str | None, mode: str | None, config: Config, **spec: Any
@@ -86,7 +86,7 @@ class SwarmSearch(Searcher):
         self._mode = self._mode or mode
         if self._metric in (None, DEFAULT_METRIC):
             self._metric = metric or (DEFAULT_METRIC if self._mode else None)
-        self.limit_budget(spec.get("num_samples"), spec.get("time_budget_s"))
+        self._take_tunes_budget(spec)
         if self._planner is not None:
             return not any(parse_spec_vars(config)[1:])  # a second space is Tune's to refuse
         if config:
@@ -95,22 +95,18 @@ class SwarmSearch(Searcher):
             self._planner = Planner(self.rules, space, self.history, self._given, self.guided, rng)
         return True
 
-    def limit_budget(self, num_samples: int | None, seconds: float | timedelta | None) -> None:
-        """Where both the searcher and Tune were given a budget, the smaller one holds."""
-        history = self.history
-        if num_samples is not None and 0 < num_samples < sys.maxsize:  # Tune's -1 is maxsize
-            history.max_trials = min(num_samples, history.max_trials or num_samples)
-        if isinstance(seconds, timedelta):
-            seconds = seconds.total_seconds()
-        if seconds:
-            history.max_seconds = min(seconds, history.max_seconds or seconds)
+    def attach_scheduler(self, max_t: float, spec: dict[str, Any], trials_started: int) -> None:
+        """Tune always tells a scheduler its budget, but a searcher only along with a space."""
+        if self.history.max_step is None and not self._knows_tunes_budget:
+            self._take_tunes_budget(spec, trials_started)
+        self.history.max_step = max_t
 
     def set_max_concurrency(self, max_concurrent: int) -> bool:
         """Takes the count over from ConcurrencyLimiter, which would include paused trials."""
         self._max_concurrent = max_concurrent
         return True
 
-    def suggest(self, trial_id: str) -> Config | str | None:
+    def suggest(self, trial_id: str) -> Config | str | None:  # type: ignore[override]
         planner = self.planner
         if not self._metric or not self._mode:
             raise RuntimeError(
@@ -222,11 +218,34 @@ class SwarmSearch(Searcher):
                 self.spend(now - self._last_tick)
             self._last_tick = now
 
+    def _take_tunes_budget(self, spec: dict[str, Any], trials_started: int = 0) -> None:
+        """Tune's budget is for this run, and the searcher's own for the whole search."""
+        history = self.history
+        history.max_trials, history.max_seconds = self._own_budget
+        trials, seconds = _read_budget(spec.get("num_samples"), spec.get("time_budget_s"))
+        if trials:
+            trials += history.trial_count - trials_started
+            history.max_trials = min(trials, history.max_trials or trials)
+        if seconds:
+            seconds += history.seconds_spent
+            history.max_seconds = min(seconds, history.max_seconds or seconds)
+        self._knows_tunes_budget = bool(spec)
+
     def _note(self, record: Record, result: dict[Any, Any], step: float) -> None:
         score = result.get(self._metric)
         if score is not None:
             loss = float(score) if self._mode == "min" else -float(score)
             self.history.report(record, float(step), loss, result.get(TIME_THIS_ITER_S, 0))
+
+
+def _read_budget(
+    num_samples: int | None, time_budget_s: float | timedelta | None
+) -> tuple[int | None, float | None]:
+    if num_samples in (-1, sys.maxsize):  # Tune's ways to say "no limit"
+        num_samples = None
+    if isinstance(time_budget_s, timedelta):
+        time_budget_s = time_budget_s.total_seconds()
+    return num_samples, time_budget_s
 
 
 class NMFOSearch(SwarmSearch):

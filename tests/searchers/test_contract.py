@@ -66,6 +66,16 @@ def test_save_and_restore_change_nothing(search, tmp_path):
     assert restored.suggest("24") == Searcher.FINISHED
 
 
+def test_a_restored_searcher_takes_a_new_runs_budget_afresh(search, tmp_path):
+    finished, restored = search(), search()
+    simulate(finished, SwarmScheduler(max_t=9), SPACE, curve, num_samples=6)
+    finished.save(str(tmp_path / "state"))
+    restored.restore(str(tmp_path / "state"))
+    restored.set_search_properties("score", "min", {}, num_samples=3)
+    assert all(isinstance(config, dict) for config in drive(restored, range(6, 9)))
+    assert restored.suggest("9") == Searcher.FINISHED
+
+
 def test_trials_lost_in_a_restore_do_not_stall_it(search, tmp_path):
     limited = ConcurrencyLimiter(search(SPACE, "loss", "min", num_samples=9), max_concurrent=2)
     assert [limited.suggest(trial) is None for trial in "abc"] == [False, False, True]

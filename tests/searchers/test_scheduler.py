@@ -72,7 +72,7 @@ def test_paused_trials_take_no_slot_of_a_concurrency_limit(search):
 
 def test_fractions_of_epochs_and_repeated_results():
     searcher = NMFOSearch(SPACE, "loss", "min", length_key="epochs", time_attr="epoch")
-    controller = SimpleNamespace(search_alg=SimpleNamespace(searcher=searcher))
+    controller = SimpleNamespace(search_alg=SimpleNamespace(searcher=searcher), get_trials=list)
     scheduler = SwarmScheduler(max_t=20)
 
     def decide(trial_id, epoch):
