@@ -35,7 +35,7 @@ class Decoding:
     samples: int = 32
     temperature: float = 0.8
     neighbours: int = 40
-    neighbours_share: float = 0.5  # of the vote
+    neighbours_share: float = 0.6  # of the vote
 
 
 class Ballot(NamedTuple):
