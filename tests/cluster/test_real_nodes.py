@@ -57,6 +57,26 @@ def _spied(self, trainer, deadline, train=Trial._train_to_report):
 
 Trial._train_to_report = _spied
 """
+# Notes each shard that a node encodes or fetches. No shard ends before a second node has one.
+FEATURES_SPY = f"""
+import pathlib, socket, time
+
+def _note(deed):
+    with open("{SHARED}/" + deed, "a") as file:
+        print(socket.gethostname(), file=file)
+
+def _encode(self, *arguments, encode=Encoder.encode):
+    _note("encoded")
+    while len(set(pathlib.Path("{SHARED}/encoded").read_text().split())) < 2:
+        time.sleep(0.2)
+    return encode(self, *arguments)
+
+def replacing(path, replacing=replacing):
+    _note("fetched")
+    return replacing(path)
+
+Encoder.encode = _encode
+"""
 
 
 @pytest.fixture
@@ -88,9 +108,9 @@ def edit(file, change):
     file.write_text(yaml.safe_dump(config))
 
 
-def add_spy(machine):
-    with (machine.home / "captune/trainables/training/trial.py").open("a") as file:
-        file.write(SPY)
+def add_spy(machine, spy=SPY, module="training/trial.py"):
+    with (machine.home / "captune/trainables" / module).open("a") as file:
+        file.write(spy)
 
 
 def epochs_trained(network):
@@ -231,11 +251,15 @@ def test_own_machines_from_the_head(network, laptop):
 
     write_project(head.home / "project")
     add_spy(head)
+    add_spy(head, FEATURES_SPY, "encoders/distributed.py")
     output = head.run("cd project && python my_sweep.py --trials 2 --searcher tpe")
     assert output.startswith("Running on the cluster captune-own, which has 2 nodes with 4 CPU")
     epochs = epochs_trained(network)
     assert {node for _, _, node, *_ in epochs} == {"head", "worker"}
     assert {threads for *_, threads in epochs} == {"2"}
+    shards = (network.shared / "encoded").read_text().split()
+    assert set(shards) == {"head", "worker"}
+    assert (network.shared / "fetched").read_text().split() == len(shards) * ["worker"]
 
     laptop.run("cd captune && ray down --yes cluster-own.yaml")
     for machine in (head, worker):
