@@ -2,14 +2,13 @@
 
 import re
 
-_NETWORK = r"(?<=://)(?!/)"
-
 
 def without_logins(text: str) -> str:
-    """Takes the user and the password out of each URI in `text`."""
-    return re.sub(_NETWORK + r"\S*@", "", text)
+    """Takes the user and the password out of each URI in `text` that has a host."""
+    return re.sub(r"(?<=://)(?!/)\S*@", "", text)
 
 
 def without_secrets(text: str) -> str:
     """Takes out each URI's query too, where a database's password may also be."""
-    return without_logins(re.sub(_NETWORK + r"((?:[^\s/:]*:\S*?@)?[^\s?]*)\?\S*", r"\1", text))
+    login = r"[^\s/:]*:\S*?@"  # passed over first, since a password may hold a question mark
+    return without_logins(re.sub(rf"(?<=://)((?:{login})?[^\s?]*)\?\S*", r"\1", text))

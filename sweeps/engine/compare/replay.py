@@ -42,7 +42,10 @@ class Table:
 
     def __init__(self, images: int, epochs: int, count: int) -> None:
         centre = default_settings(images)
+        # A sweep's space, moved towards the small, quick learners that suit short runs.
         space = default_space(centre) | {
+            "lr": tune.loguniform(centre.lr / 2, centre.lr * 10),
+            "batch_size": tune.choice([centre.batch_size, 2 * centre.batch_size]),
             "epochs": tune.randint(-(-epochs // 2), epochs + 1),
             "hidden_size": tune.qrandint(64, centre.hidden_size + 64, 32),
         }

@@ -66,10 +66,8 @@ class Mirror:
         if stored.status != run.status:
             if run.status == "RUNNING":
                 self.client.update_run(stored.id, run.status)
-            else:  # the client's `set_terminated` would print links into the progress display
-                store = self.client._tracking_client.store
-                status = entities.RunStatus.from_string(run.status)
-                store.update_run_info(stored.id, status, run.end, None)
+            else:
+                self.client.set_terminated(stored.id, run.status, run.end)
             stored.status = run.status
 
     def tag(

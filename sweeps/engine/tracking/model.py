@@ -13,14 +13,10 @@ import trainables
 # The code of `trainables` travels with the model, so these are all that it needs to be served.
 PACKAGES = (
     "efficientnet-pytorch",
-    "filelock",
-    "huggingface-hub",
     "mlflow",
     "numpy",
     "pillow",
-    "pyarrow",
     "safetensors",
-    "scipy",
     "timm",
     "torch",
     "torchvision",

@@ -53,7 +53,10 @@ def write_outputs(mirror: Mirror, journal: Journal) -> None:
 def note_run(out: Path, tracking_uri: str, run_id: str | None) -> None:
     """Tells `result.json`, if there is one yet, where the sweep is recorded."""
     if (file := out / "result.json").exists():
-        result = _read(file) | {"mlflow": {"tracking_uri": tracking_uri, "run_id": run_id}}
+        result = _read(file)
+        if run_id is None and result.get("mlflow", {}).get("tracking_uri") == tracking_uri:
+            return  # the store is down, and still has the run that is named
+        result["mlflow"] = {"tracking_uri": tracking_uri, "run_id": run_id}
         with replacing(file) as scratch:
             scratch.write_text(json.dumps(result, indent=2))
 

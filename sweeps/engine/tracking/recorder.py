@@ -18,8 +18,9 @@ from trainables.errors import UserError
 # All in seconds.
 PAUSE = 2.0  # between updates, so that a trial's reports share a request
 LONGEST_PAUSE = 30.0  # between tries of a store that is down
-PATIENCE = 20.0  # once the sweep is over, with a store that doesn't answer
-LONG_PATIENCE = 600.0  # the same, while a local store is made or the model is uploaded
+QUIET_WAIT = 10.0  # once the sweep is over, before saying what it waits for
+PATIENCE = 20.0  # with a store that doesn't answer
+LONG_PATIENCE = 600.0  # while a local store is made or the model is uploaded
 
 
 class Recorder:
@@ -43,6 +44,9 @@ class Recorder:
         self._give_up_at = max(self._give_up_at, time.monotonic() + PATIENCE)
         self._closing.set()
         try:
+            self._thread.join(min(PATIENCE, QUIET_WAIT))
+            if self._thread.is_alive():
+                self._say("Waiting for MLflow to catch up. Ctrl-C leaves that to the next run.")
             while self._thread.is_alive():
                 if time.monotonic() > self._give_up_at:
                     return "it doesn't answer"

@@ -1,5 +1,7 @@
 """The code that MLflow saves with a model, and runs to serve it."""
 
+import base64
+import binascii
 from typing import Any
 
 import pandas as pd
@@ -18,9 +20,17 @@ class CaptionModel(PythonModel):
     def predict(self, context: Any, model_input: pd.DataFrame, params: Any = None) -> list[str]:
         """Captions the column `image`, which holds files' bytes: never paths on the server."""
         try:
-            return self._captioner.caption([bytes(image) for image in model_input["image"]])
+            return self._captioner.caption(map(_file, model_input["image"]))
         except UserError as error:
             raise MlflowException.invalid_parameter_value(str(error)) from None
+
+
+def _file(value: bytes) -> bytes:
+    """MLflow decodes the base64 in a request's `dataframe_records`, but not in its `inputs`."""
+    try:
+        return base64.b64decode(value, validate=True)
+    except binascii.Error:
+        return bytes(value)
 
 
 set_model(CaptionModel())

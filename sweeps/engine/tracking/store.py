@@ -44,7 +44,7 @@ def open_experiment(uri: str) -> tuple[MlflowClient, str]:
         return client, _experiment(client, None)
     file.parent.mkdir(parents=True, exist_ok=True)
     artifacts = file.parent / "mlruns"
-    with FileLock(file.with_name(f".{file.name}.lock")):
+    with FileLock(file.with_name(f"{file.name}.lock")):
         if not (file.exists() and file.stat().st_size):
             # MLflow can't open a store whose creation was cut short, so make it aside.
             with replacing(file) as scratch:
