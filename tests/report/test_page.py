@@ -107,7 +107,7 @@ def test_charts_cope_with_one_report_and_any_kind_of_setting(tmp_path):
 
 
 def test_the_baselines_say_what_most_captions_say():
-    dog, cat = "a dog runs on grass".split(), "a cat sleeps in bed".split()
+    dog, cat = ["a", "dog", "runs"], ["a", "cat", "sleeps"]
     captions = [[[f"odd{i}", f"words{i}"], *[dog if i < 60 else cat] * 2] for i in range(100)]
     features = torch.eye(2)[[0] * 60 + [1] * 40]
     memory = Memory(features, captions)
