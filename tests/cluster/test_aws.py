@@ -1,7 +1,6 @@
 """cluster.yaml against Ray's own bootstrap and scheduler, with moto as AWS."""
 
 import ast
-import tempfile
 
 import boto3
 import botocore.client
@@ -28,7 +27,6 @@ def checkout(tmp_path_factory):
         ).items():
             patch.setenv(name, value)
         patch.delenv("AWS_PROFILE", raising=False)
-        patch.setattr(tempfile, "tempdir", str(home))  # where Ray caches what it resolves
         yield copy_checkout(home / "captune")
     _clear_provider_cache()
     utils.resource_cache.cache_clear()
@@ -149,6 +147,12 @@ def test_an_account_that_may_start_no_spot_gpu_is_told_what_to_ask_for(checkout,
         account.check_spot_quota()
     assert "only 16 vCPUs" in account.check_spot_quota()
     assert account.check_spot_quota() is None
+
+
+def test_preparing_again_keeps_the_bucket_and_who_may_ssh(checkout, config):
+    assert Account(checkout / "cluster.yaml").deploy(ssh_from=None) == config.storage
+    [stack] = boto3.client("cloudformation").describe_stacks()["Stacks"]
+    assert {"ParameterKey": "SshFrom", "ParameterValue": "192.0.2.0/24"} in stack["Parameters"]
 
 
 @pytest.mark.slow

@@ -8,7 +8,6 @@ import json
 import os
 import signal
 import sys
-import tempfile
 import threading
 import time
 from pathlib import Path
@@ -71,7 +70,6 @@ def head(tmp_path, monkeypatch):
     monkeypatch.setenv("HEAD", str(head))
     monkeypatch.setenv("PATH", f"{laptop / 'bin'}:{os.environ['PATH']}")
     monkeypatch.setenv("CAPTUNE_CLUSTER", "cluster.yaml")
-    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
     monkeypatch.setattr(remote, "_record", lambda out: None)
     monkeypatch.setattr(detached, "PAUSE", 0)
     yield head
@@ -89,6 +87,7 @@ def test_files_reach_the_head_and_their_names_stay_text(head):
     (data / "labels/all.csv").write_text("captions")
     Path("elsewhere.jpg").write_text("pixels")
     (data / "linked.jpg").symlink_to(Path("elsewhere.jpg").resolve())
+    (data / "labels/.env").write_text("secret")
     (data / "dangling.jpg").symlink_to("nowhere")
     result = sweep(f"--data={data}", f"--captions={data}/labels/all.csv", "--as-published")
 
@@ -102,14 +101,16 @@ def test_files_reach_the_head_and_their_names_stay_text(head):
     assert (there / "linked.jpg").read_text() == "pixels"
     assert options["--captions"] == f"{there}/labels/all.csv"
     assert "--as-published" in options and "--cluster" not in options
-    assert not list(head.parent.rglob("oops"))
+    assert not list(head.parent.rglob("oops")) and not list(head.rglob(".env"))
 
 
 def test_a_new_head_goes_on_from_the_laptops_copy(head):
     sweep("--data", "head:/mnt/coco")
     assert json.loads((head / "options").read_text())["--data"] == "/mnt/coco"
     (head / "captune").rename(head / "lost")
+    Path("out/my notes.txt").touch()
     sweep()
+    assert not list(head.rglob("my notes.txt"))
     assert len(Path("out/journal.jsonl").read_text().splitlines()) == 2
 
 

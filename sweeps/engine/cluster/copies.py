@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from sweeps.engine.sweep_folder import CHECKPOINTS
+from sweeps.engine.sweep_folder import OUTPUTS
 from trainables.errors import UserError
 from trainables.files import replacing
 
@@ -55,8 +55,8 @@ def lead(journal: bytes, out: Path) -> int:
 
 
 def outputs(out: Path) -> list[Path]:
-    """What travels with the journal."""
-    return sorted(path for path in out.glob("[!.]*") if path.name not in (JOURNAL, CHECKPOINTS))
+    """What travels with the journal. Any other file in the folder is the user's, and stays."""
+    return [out / name for name in OUTPUTS if (out / name).exists()]
 
 
 @contextmanager

@@ -84,7 +84,8 @@ def resolve(file: Path) -> ClusterConfig:
         raise UserError(f"Fill in {', '.join(blanks)} in {file}.")
     with _quietly():
         try:
-            return ClusterConfig(_bootstrap_config(copy.deepcopy(config.fields)))
+            fields = copy.deepcopy(config.fields)
+            return ClusterConfig(_bootstrap_config(fields, no_config_cache=True))
         except Exception as error:  # Ray, its schema and each cloud raise their own kinds
             cause = str(error).strip().partition("\n")[0]
             if path := getattr(error, "absolute_path", None):

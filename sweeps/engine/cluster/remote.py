@@ -134,14 +134,16 @@ class _RemoteSweep:
             inside = path.resolve().relative_to(dataset.resolve())
             return f"{self._home}/{_inputs_folder(dataset)}/{_whole(dataset).name}/{inside}"
         click.echo(f"Copying {path} to the head...")
-        # A file that can't be read is the head's to report, as it would be in a local run.
-        self._head.upload([_whole(path)], _inputs_folder(path), "--delete", "--ignore-errors")
+        # As in a local run, hidden files are ignored, and a broken one is the sweep's to report.
+        manner = ("--delete", "--exclude=*/.*", "--ignore-errors")
+        self._head.upload([_whole(path)], _inputs_folder(path), *manner)
         return f"{self._home}/{_inputs_folder(path)}/{_whole(path).name}"
 
     def _show(self, line: str) -> None:
         click.echo(line.replace(f"{self._home}/{self._folder}", str(self._out)))
 
     def _fetch(self) -> None:
+        click.echo(f"Copying the sweep from the head to {self._out}...")
         left_there = ("--exclude=/.*", f"--exclude=/{sweep_folder.CHECKPOINTS}")
         with copies.receiving(self._out) as incoming:
             self._head.download(self._folder, incoming, *left_there)
