@@ -57,25 +57,27 @@ def _spied(self, trainer, deadline, train=Trial._train_to_report):
 
 Trial._train_to_report = _spied
 """
-# Notes each shard that a node encodes or fetches. No shard ends before a second node has one.
-FEATURES_SPY = f"""
+# Notes where each shard is encoded. None ends before a second node has one.
+ENCODER_SPY = f"""
 import pathlib, socket, time
 
-def _note(deed):
-    with open("{SHARED}/" + deed, "a") as file:
+def _spied(self, *arguments, encode=Encoder.encode):
+    notes = pathlib.Path("{SHARED}/encoded")
+    with notes.open("a") as file:
         print(socket.gethostname(), file=file)
-
-def _encode(self, *arguments, encode=Encoder.encode):
-    _note("encoded")
-    while len(set(pathlib.Path("{SHARED}/encoded").read_text().split())) < 2:
+    while len(set(notes.read_text().split())) < 2:
         time.sleep(0.2)
     return encode(self, *arguments)
 
-def replacing(path, replacing=replacing):
-    _note("fetched")
-    return replacing(path)
+Encoder.encode = _spied
+"""
+FETCH_SPY = f"""
+import socket
 
-Encoder.encode = _encode
+def replacing(path, replacing=replacing):
+    with open("{SHARED}/fetched", "a") as file:
+        print(socket.gethostname(), file=file)
+    return replacing(path)
 """
 
 
@@ -251,7 +253,8 @@ def test_own_machines_from_the_head(network, laptop):
 
     write_project(head.home / "project")
     add_spy(head)
-    add_spy(head, FEATURES_SPY, "encoders/distributed.py")
+    add_spy(head, ENCODER_SPY, "encoders/encoder.py")
+    add_spy(head, FETCH_SPY, "encoders/distributed.py")
     output = head.run("cd project && python my_sweep.py --trials 2 --searcher tpe")
     assert output.startswith("Running on the cluster captune-own, which has 2 nodes with 4 CPU")
     epochs = epochs_trained(network)
