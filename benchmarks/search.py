@@ -56,8 +56,8 @@ def main(
         click.echo(report.regret_table(bench, everything))
         if everything:
             click.echo(report.alone_table(bench))
+            click.echo(report.published_table(bench))
             click.echo(report.latency_table())
-            click.echo(report.ablation_table(bench))
         if figure:
             report.draw(bench, figure)
 

@@ -20,8 +20,8 @@ NAMES = {
     "tpe": "Optuna TPE",
     "cma": "CMA-ES",
     "random": "Random",
-    "uniform": "Uniform moves",
-    "gaussian": "Gaussian moves",
+    "uniform": "Guided, uniform moves",
+    "gaussian": "Guided, Gaussian moves",
 }
 PUBLISHED = ("nmfo", "ohho", "mfo", "hho")
 PANELS = {
@@ -57,23 +57,21 @@ def regret_table(bench: Bench, everything: bool) -> str:
     return _table(["Final regret", *columns], rows)
 
 
-def ablation_table(bench: Bench) -> str:
+def published_table(bench: Bench) -> str:
     rows = [
         [label, _regret(regrets[..., :500]), _regret(regrets)]
-        for label, regrets in _ablations(bench).items()
+        for label, regrets in _published(bench).items()
     ]
     return _table(["Regret, 4 workers", "After 500 steps", "After 1,000 steps"], rows)
 
 
 def alone_table(bench: Bench) -> str:
-    labels = {name: NAMES[name] for name in (*OURS, "tpe", "cma", "random")}
-    labels |= {f"{name}-published": f"{NAMES[name]}, as published" for name in PUBLISHED}
-    tpe = bench.regrets("tpe", "none", "searcher_alone")
-    rows = []
-    for name, label in labels.items():
-        regrets = bench.regrets(name, "none", "searcher_alone")
-        share = _estimate(".2f", lambda a, b: final_regret(a) / final_regret(b), regrets, tpe)
-        rows.append([label, _regret(regrets), "1" if name == "tpe" else share])
+    contenders = _alone(bench)
+    tpe = contenders[NAMES["tpe"]]
+    rows = [
+        [label, _regret(regrets), "1" if regrets is tpe else _regret_share(regrets, tpe)]
+        for label, regrets in contenders.items()
+    ]
     return _table(["Searcher alone", "Regret after 50 full trials", "As a share of TPE's"], rows)
 
 
@@ -90,9 +88,8 @@ def draw(bench: Bench, path: Path) -> None:
         title: {NAMES[name]: curves for name, curves in regrets.items()}
         for title, regrets in panels(bench, everything=True)
     }
-    ablations = list(_ablations(bench).items())
-    charts["4 workers: other moves, same guidance"] = dict(ablations[: -len(PUBLISHED)])
-    charts["4 workers: as published"] = dict(ablations[: len(OURS)] + ablations[-len(PUBLISHED) :])
+    charts["4 workers: guided and as published"] = _published(bench)
+    charts["Searcher alone, 50 full trials"] = _alone(bench)
     figure = Figure(figsize=(13, 7.5), layout="constrained")
     for axes, (title, chart) in zip(figure.subplots(2, 3).flat, charts.items(), strict=False):
         for rank, (label, regrets) in enumerate(chart.items()):
@@ -101,17 +98,27 @@ def draw(bench: Bench, path: Path) -> None:
             axes.plot(np.arange(1, len(curve) + 1), curve, label=label, linewidth=width)
         axes.set(title=title, xlabel="Training steps in all", ylabel="Mean regret", ylim=(0, 0.8))
         axes.grid(alpha=0.3)
-        axes.legend(frameon=False)
+        axes.legend(frameon=False, fontsize="small", ncols=1 + (len(chart) > 6))
     figure.savefig(path, dpi=90)
 
 
-def _ablations(bench: Bench) -> dict[str, Regrets]:
-    names = (*OURS, "uniform", "gaussian")
-    guided = {NAMES[name]: bench.regrets(name, "swarm", "four_workers") for name in names}
+def _published(bench: Bench) -> dict[str, Regrets]:
+    guided = {NAMES[name]: bench.regrets(name, "swarm", "four_workers") for name in OURS}
     return guided | {
         f"{NAMES[name]}, as published": bench.under_asha(f"{name}-published", "four_workers")
         for name in PUBLISHED
     }
+
+
+def _alone(bench: Bench) -> dict[str, Regrets]:
+    labels = {name: NAMES[name] for name in (*OURS, "uniform", "gaussian", "tpe", "random")}
+    labels |= {f"{name}-published": f"{NAMES[name]}, as published" for name in PUBLISHED}
+    return {label: bench.regrets(name, "none", "searcher_alone") for name, label in labels.items()}
+
+
+def _regret_share(regrets: Regrets, other: Regrets) -> str:
+    finals = regrets[..., -1:], other[..., -1:]
+    return _estimate(".2f", lambda a, b: final_regret(a) / final_regret(b), *finals)
 
 
 def _regret(regrets: Regrets) -> str:
