@@ -76,10 +76,9 @@ def test_the_tables_hold_every_row_and_agree(out):
             assert float(gap["p"]) <= float(gap["p_holm"]) <= 1
 
 
-def test_lost_weights_are_trained_again_to_the_same_tables(data, out, tmp_path):
-    copy = shutil.copytree(
-        out, tmp_path / "copy", ignore=shutil.ignore_patterns("checkpoints", *FILES)
-    )
+def test_discarded_weights_are_trained_again_to_the_same_tables(data, out, tmp_path):
+    assert not (out / "checkpoints").exists()
+    copy = shutil.copytree(out, tmp_path / "copy", ignore=shutil.ignore_patterns(*FILES))
     next((copy / "scores").glob("configuration-*")).unlink()
     invoke(data, copy)
     assert events(copy, "done") == events(out, "done")

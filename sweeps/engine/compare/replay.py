@@ -50,12 +50,13 @@ class Table:
             "hidden_size": tune.qrandint(64, centre.hidden_size + 64, 32),
         }
         self.space, first = plan_search(Sweep(space=space), images, tunable_encoder=False)
-        self.first, self.epochs = first | {"epochs": epochs}, epochs
+        self.first: Config = first | {"epochs": epochs}
+        self.epochs = epochs
         # A shorter run is the start of a longer one, so each is recorded at the greatest length.
         self._codec = Space(self.space | {"epochs": epochs})
         # The same seed makes a larger table begin with a smaller one.
         sobol = qmc.Sobol(self._codec.dimensions, rng=0).random_base2((count - 1).bit_length())
-        self.configs = [self.first, *map(self._codec.decode, sobol[: count - 1])]
+        self.configs: list[Config] = [self.first, *map(self._codec.decode, sobol[: count - 1])]
         self._points = np.array([self._codec.encode(config) for config in self.configs])
 
     def nearest(self, config: Config) -> int:

@@ -1,5 +1,6 @@
 """Runs a comparison. Each finished unit of work is kept, so the same command resumes it."""
 
+import shutil
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -82,6 +83,7 @@ def run_comparison(study: Study) -> None:
             f"{untuned.epochs} epochs. {study.seeds} seeds.",
         )
         terminal.say(tables.write_tables(out, results))
+        shutil.rmtree(store.location, ignore_errors=True)  # gigabytes, which can be trained again
     terminal.say(f"These tables are in {out}, as Markdown, LaTeX and CSV.")
 
 

@@ -36,7 +36,8 @@ class Workers:
             return
         task = ray.remote(num_cpus=1, num_gpus=_gpus(), max_calls=0)(function)
         most = self._count or int(ray.cluster_resources()["CPU"])
-        waiting, running = list(calls)[::-1], {}
+        waiting = list(calls)[::-1]
+        running: dict[ray.ObjectRef, Any] = {}
         while waiting or running:
             while waiting and len(running) < most:
                 key = waiting.pop()

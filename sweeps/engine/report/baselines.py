@@ -40,4 +40,4 @@ def _most_agreed(pools: Sequence[Sequence[Sentence]], memory: Memory) -> list[st
         list(chain.from_iterable(pools)), np.repeat(np.arange(len(pools)), sizes)
     )
     by_pool = np.split(scores, np.cumsum(sizes)[:-1])
-    return [" ".join(pool[votes.argmax()]) for pool, votes in zip(pools, by_pool, strict=True)]
+    return [" ".join(pool[int(votes.argmax())]) for pool, votes in zip(pools, by_pool, strict=True)]
