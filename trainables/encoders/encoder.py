@@ -111,7 +111,9 @@ class Encoder:
     @cached_property
     def _fast_stages(self) -> nn.Sequential:
         device = best_device()
-        stages = copy.deepcopy(self._stages).to(device, fast_dtype(device))
+        stages = copy.deepcopy(self._stages).to(device)
+        # EfficientNet's stem and first block stay in float32: they cause most of its rounding.
+        stages[2 if self.tunable else 0 :].to(fast_dtype(device))
         return stages.to(memory_format=torch.channels_last)
 
     def top(self, blocks: int) -> nn.Module:
@@ -140,13 +142,13 @@ class Encoder:
     def _run(self, pixels: Tensor) -> dict[int, Tensor]:
         device = best_device()
         mean, std = (255 * torch.tensor(v, device=device) for v in (self.spec.mean, self.spec.std))
-        x = ((to_device(pixels, device) - mean) / std).to(fast_dtype(device)).permute(0, 3, 1, 2)
+        x = ((to_device(pixels, device) - mean) / std).permute(0, 3, 1, 2)
         activations = {}
         for position, stage in enumerate(self._fast_stages):
             blocks_left = len(self._fast_stages) - position
             if blocks_left <= MOST_TUNED_BLOCKS:
                 activations[blocks_left] = x
-            x = stage(x)
+            x = stage(x.to(next(stage.parameters()).dtype))
         return activations | {0: x}
 
 

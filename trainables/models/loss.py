@@ -6,7 +6,7 @@ from torch import Tensor
 from trainables.models.batches import Batch
 from trainables.models.network import CaptionNetwork
 
-CPU_CHUNK = 1024  # words whose logits stay in the cache together
+CPU_CHUNK = 512  # words whose logits stay in the cache together
 
 
 def cross_entropy(
@@ -27,15 +27,17 @@ def cross_entropy(
         table_gradient = torch.zeros_like(network.embedding)
         bias_gradient = torch.zeros_like(network.token_bias)
         size = len(states) if states.is_cuda else CPU_CHUNK
-        parts = (states, batch.targets[:, None], batch.weights.to(states.dtype)[:, None])
+        parts = (states, batch.targets, batch.weights.to(states.dtype)[:, None])
         for x, target, weight in zip(*(part.split(size) for part in parts), strict=True):
-            chances = torch.addmm(bias, x, columns).softmax(1)
-            chance = chances.gather(1, target)
+            chances = (x @ columns).add_(bias).softmax(1)
+            # Indexing, because `scatter_` would convert the whole of a bfloat16 tensor and back.
+            right = (torch.arange(len(x), device=x.device), target)
+            chance = chances[right]
             totals[0] -= chance.float().clamp_min(1e-30).log().sum()
-            totals[1] += (chance >= chances.amax(1, keepdim=True)).sum()
+            totals[1] += (chance >= chances.amax(1)).sum()
             totals[2] += len(x)
             if learning:
-                error = chances.scatter_(1, target, chance - (1 - smoothing))
+                error = chances.index_put_(right, chance - (1 - smoothing))
                 if smoothing:
                     error -= smoothing / len(table)
                 state_gradients.append((error @ table) * weight)

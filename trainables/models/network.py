@@ -119,9 +119,8 @@ class CaptionNetwork(nn.Module):
         inputs = (self._embed(tokens, sight.summary.dtype) + sight.summary[:, None]).flatten(0, 1)
         hidden, state = core.step(inputs, state or core.start(inputs))
         seen = self.attention(hidden.view(*tokens.shape, -1), sight.keys, sight.values)
-        return F.linear(
-            self._combine(hidden, seen.flatten(0, 1)), self.embedding, self.token_bias
-        ), state
+        logits = F.linear(self._combine(hidden, seen.flatten(0, 1)), self.embedding)
+        return logits.add_(self.token_bias.to(logits.dtype)), state  # quicker than within `linear`
 
     def _pool(self, features: Tensor) -> Tensor:
         if self.architecture.pooling == "mean":

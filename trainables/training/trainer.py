@@ -51,7 +51,7 @@ def new_network(
 class Trainer:
     def __init__(self, network: CaptionNetwork, examples: Examples, settings: Settings, seed: int):
         self.network, self.examples, self.settings, self.seed = network, examples, settings, seed
-        self.average = copy.deepcopy(network).eval().requires_grad_(False)
+        self.average = copy.deepcopy(network).eval()
         self.steps = 0
         self.steps_per_epoch = max(1, round(len(examples) / settings.batch_size))
         self._weights: list[Tensor] = list(network.parameters())
