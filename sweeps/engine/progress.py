@@ -22,7 +22,7 @@ from trainables.training.settings import METRIC
 
 LEADERS = 5
 EXAMPLES = 5
-PROBLEMS_SHOWN = 10
+PROBLEMS_SHOWN = 5
 
 
 class Terminal:

@@ -18,12 +18,11 @@ from sweeps.engine.placement import Placement, connect
 from sweeps.engine.progress import Terminal
 from sweeps.engine.report import write_report
 from sweeps.engine.space import Config, describe, plan_search, possible_values
-from sweeps.engine.sweep import SWARMS, Sweep
+from sweeps.engine.sweep import Sweep
 from trainables.data.dataset import Dataset, load_dataset
 from trainables.encoders.catalogue import load_encoder
 from trainables.encoders.distributed import encode_dataset
 from trainables.encoders.encoder import Encoder
-from trainables.errors import UserError
 from trainables.training.job import prepare_job
 
 SEARCH_SHARE = 0.8  # of a time budget; self-critical training has the rest
@@ -31,7 +30,7 @@ SEARCH_SHARE = 0.8  # of a time budget; self-critical training has the rest
 
 def run_sweep(sweep: Sweep) -> dict[str, Any]:
     """Starts, resumes or extends the sweep in `sweep.out`, and returns its `result.json`."""
-    out = _check(sweep)
+    out = sweep.check()
     terminal = Terminal()
     with (
         in_storage(sweep, out, terminal.say) as sweep,
@@ -41,7 +40,7 @@ def run_sweep(sweep: Sweep) -> dict[str, Any]:
         terminal.say(placement.description)
         if placement.on_cluster:
             check_shared(sweep.storage, out)
-        dataset = load_dataset(sweep.data or sweep.download(), sweep.captions)  # type: ignore[misc]
+        dataset = load_dataset(sweep.dataset_folder(), sweep.captions)
         terminal.describe(dataset)
         encoder = load_encoder(sweep.encoder, sweep.encoder_weights)
         space, first = plan_search(sweep, len(dataset.split("train")), encoder.tunable)
@@ -103,24 +102,6 @@ def _train(
         write_report(journal, outcome, dataset.split("test"), caches[0])
     tuning.tidy(store, journal)
     terminal.show_examples(outcome.test_captions, dataset.split("test"))
-
-
-def _check(sweep: Sweep) -> Path:
-    """Refuses what can be refused at once, and returns the sweep's folder."""
-    if not (sweep.data or sweep.download):
-        raise UserError("There is no dataset. Give its folder with --data.")
-    if sweep.data and not sweep.data.is_dir():
-        raise UserError(f"The dataset {sweep.data} isn't a folder. Give its folder with --data.")
-    if not sweep.out:
-        raise UserError("There is nowhere to put the results. Give a folder with --out.")
-    out = sweep.out.resolve()
-    if sweep.data and out.is_relative_to(sweep.data.resolve()):
-        raise UserError(
-            f"{out} is in the dataset, which captune never writes to. Use another --out."
-        )
-    if sweep.as_published and sweep.searcher not in SWARMS:
-        raise UserError(f"--as-published is for {', '.join(SWARMS)}, not for {sweep.searcher}.")
-    return out
 
 
 @contextmanager

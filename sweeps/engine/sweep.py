@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from trainables.errors import UserError
+
 DEFAULT_TRIALS = 16
 
 # Each name with its class in `searchers`, or for the baselines its sampler in Optuna.
@@ -38,6 +40,30 @@ class Sweep:
         """Whichever limit comes first ends the search."""
         unlimited = self.trials is None and self.minutes is None
         return {"trials": DEFAULT_TRIALS if unlimited else self.trials, "minutes": self.minutes}
+
+    def check(self) -> Path:
+        """Refuses what can be refused at once, and returns the folder for results."""
+        if self.data or not self.download:
+            self.dataset_folder()
+        if not self.out:
+            raise UserError("There is nowhere to put the results. Give a folder with --out.")
+        out = self.out.resolve()
+        if self.data and out.is_relative_to(self.data.resolve()):
+            raise UserError(
+                f"{out} is in the dataset, which captune never writes to. Use another --out."
+            )
+        if self.as_published and self.searcher not in SWARMS:
+            raise UserError(f"--as-published is for {', '.join(SWARMS)}, not for {self.searcher}.")
+        return out
+
+    def dataset_folder(self) -> Path:
+        if not self.data:
+            if self.download:
+                return self.download()
+            raise UserError("There is no dataset. Give its folder with --data.")
+        if not self.data.is_dir():
+            raise UserError(f"The dataset {self.data} isn't a folder. Give its folder with --data.")
+        return self.data
 
     def main(self) -> None:
         """Runs as `captune sweep` does, with this sweep's settings as the defaults."""
