@@ -2,11 +2,12 @@
 
 import logging
 import os
+import secrets
 from typing import Any
 from unittest.mock import patch
 
 import ray
-from ray._private import node, ray_constants
+from ray._private import node, ray_constants, worker
 
 
 def start_local_ray(**options: Any) -> None:
@@ -16,9 +17,11 @@ def start_local_ray(**options: Any) -> None:
     os.environ[ray_constants.ENABLE_RAY_CLUSTERS_ENV_VAR] = "0"
     ray_constants.ENABLE_RAY_CLUSTER = False
     os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
+    os.environ.setdefault("RAY_AUTH_TOKEN", secrets.token_hex(32))  # or Ray writes one in ~/.ray
     # The API server asks the clouds' metadata services where it runs, even with usage stats and
     # the dashboard off. No option stops that, and Tune doesn't need the server.
-    with patch.object(node.Node, "start_api_server"):
+    # Ray's error listener prints pages about each worker that dies, which the sweep reports itself.
+    with patch.object(node.Node, "start_api_server"), patch.object(worker, "listen_error_messages"):
         ray.init(
             address="local",
             include_dashboard=False,

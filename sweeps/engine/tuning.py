@@ -4,9 +4,13 @@ import logging
 import math
 import os
 import time
+from contextlib import AbstractContextManager
 from typing import Any
+from unittest.mock import patch
 
 from ray import tune
+from ray.air.execution._internal.actor_manager import RayActorManager
+from ray.exceptions import OutOfMemoryError, RayActorError
 from ray.tune.experiment import Trial
 from ray.tune.search import ConcurrencyLimiter, Searcher
 
@@ -122,7 +126,8 @@ def search(
             verbose=0,
         ),
     )
-    tuner.fit()
+    with _memory_kills_as_deaths():
+        tuner.fit()
     if not journal.ranking():
         reasons = dict.fromkeys(trial.reason for trial in tried if trial.reason)
         raise UserError(
@@ -130,6 +135,18 @@ def search(
             f"{next(iter(reasons), 'it ran out of time')}\n"
             f"Change the search space, and use another --out. The rest are in {journal.path}."
         )
+
+
+def _memory_kills_as_deaths() -> AbstractContextManager[Any]:
+    """Tune ends the whole search when Ray kills a trial to free memory. Restart that trial."""
+    handle_failure = RayActorManager._actor_task_failed
+
+    def translate(manager: RayActorManager, tracked_actor_task: Any, exception: Exception) -> None:
+        if isinstance(exception, OutOfMemoryError):
+            exception = RayActorError(error_msg="out of memory")
+        handle_failure(manager, tracked_actor_task, exception)
+
+    return patch.object(RayActorManager, "_actor_task_failed", translate)
 
 
 def _quieten_tune(placement: Placement) -> None:
