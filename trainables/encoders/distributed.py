@@ -23,10 +23,11 @@ RETRIES = 3  # of a shard whose process or node dies
 
 
 # An actor builds the network once, and gives a GPU's memory back when it is killed.
-@ray.remote(num_cpus=1, max_restarts=-1, max_task_retries=RETRIES)
+@ray.remote(num_cpus=1, max_restarts=-1)
 class _ShardEncoder:
     _encoder: Encoder | None = None
 
+    @ray.method(max_task_retries=RETRIES)
     def encode(
         self, encoder: list[ray.ObjectRef], images: list[bytes], depths: Sequence[int]
     ) -> dict[int, np.ndarray]:
@@ -66,7 +67,8 @@ def encode_dataset(
     try:
         while done < len(missing):
             [task], _ = ray.wait(list(running))
-            (actor, shard), encoded = running.pop(task), ray.get(task)
+            actor, shard = running.pop(task)
+            encoded = ray.get(task) if shard else {}
             if shards:
                 following = shards.popleft()
                 images = [dataset.image_bytes(missing[digest]) for digest in following]
