@@ -14,7 +14,7 @@ def test_a_table_starts_untuned_and_can_grow():
 
 
 @pytest.mark.parametrize("method", METHODS, ids=lambda method: method.label)
-def test_every_method_spends_the_same_and_improves_on_its_start(method):
+def test_every_method_spends_the_same_and_finds_a_good_curve(method):
     curves = [list(config["dropout"] * (1 - 0.5 ** np.arange(1, 9))) for config in TABLE.configs]
     found = replay(method, TABLE, curves, epochs=64, seeds=2)
     assert [epochs for _, epochs in found["trials_and_epochs"]] == [64, 64]

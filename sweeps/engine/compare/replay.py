@@ -86,17 +86,19 @@ def replay(
 
 
 def _searcher_and_scheduler(method: Method, table: Table, seed: int) -> tuple[Any, Any]:
-    """The pair that a sweep uses, with the untuned configuration as its first trial."""
+    """The pair that a sweep uses, but starting cold, as in the papers.
+
+    Given the untuned configuration, which is a good one, every method would have little to find.
+    """
     asha = ASHAScheduler(
         "epoch", max_t=table.epochs, grace_period=min(2, table.epochs), reduction_factor=3
     )
     if method.searcher in BASELINES:
         optuna.logging.set_verbosity(optuna.logging.ERROR)
         sampler = getattr(optuna.samplers, BASELINES[method.searcher])(seed=seed)
-        return OptunaSearch(sampler=sampler, points_to_evaluate=[table.first]), asha
+        return OptunaSearch(sampler=sampler), asha
     searcher = getattr(searchers, SWARMS[method.searcher])(
         seed=seed,
-        points_to_evaluate=[table.first],
         guided=method.guided,
         length_key="epochs",
         time_attr="epoch",

@@ -160,7 +160,7 @@ def _search(study: Study, table: Table, job: Job, work: _Work) -> dict[str, list
         f"configuration-{index}": _Run(job, Settings(**config), index, replayed=True)
         for index, config in enumerate(table.configs)
     }
-    # Apart from the table's first row, whose luck all the searches share.
+    # Fresh seeds, so that this row doesn't share the luck of the table's first.
     untuned = {
         f"untuned-{seed}": _Run(job, Settings(**table.first), 2**20 + seed)
         for seed in range(study.seeds)

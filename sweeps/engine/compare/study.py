@@ -19,5 +19,5 @@ class Study:
     slice_images: int = 256
     slice_epochs: int = 8
     trials: int = 16
-    replays: int = 40
+    replays: int = 100
     workers: int | None = None

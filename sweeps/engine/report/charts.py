@@ -70,7 +70,7 @@ def _chart(
     with matplotlib.rc_context(STYLE):
         figure = Figure(size)
         # Fixed margins line the charts up, and take half the time of a fitted layout.
-        figure.subplots_adjust(0.72 / size[0], 0.48 / size[1], 1 - 0.12 / size[0], 0.96)
+        figure.subplots_adjust(0.85 / size[0], 0.48 / size[1], 1 - 0.12 / size[0], 0.96)
         draw(figure.add_subplot(), *what)
         file = io.BytesIO()
         figure.savefig(file, format="svg", metadata={"Date": None})
@@ -91,7 +91,7 @@ def _progress(axes: Axes, journal: Journal) -> None:
     if (polished := points("polished"))[0]:
         axes.plot(*polished, ".", color=ORANGE, label="Self-critical training")
     axes.set(xlabel=f"Training time, {unit}", ylabel=SCORE, xlim=(0, None))
-    axes.legend(loc="lower right")
+    axes.legend(loc="best")
 
 
 def _path(axes: Axes, ranking: list[TrialRecord], name: str, domain: dict[str, Any]) -> None:
