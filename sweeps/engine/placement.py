@@ -25,7 +25,8 @@ from trainables.errors import UserError
 from trainables.files import cache_folder
 from trainables.training.job import Job
 
-MOST_CPUS = 8  # for one trial
+MOST_CPUS = 8  # for one trial, unless memory is short
+TRIAL_BYTES, ENCODER_BYTES = 2e9, 1e9  # what each kind of process grows to, with torch
 UNMEASURED_SHARE = 0.5  # of a GPU, for encoding and for the stages after the search
 SETUP_SECONDS = 900  # after `ray up`, for the machines that it lists to install and join
 
@@ -62,7 +63,8 @@ class Placement:
     @property
     def encoders(self) -> int:
         """How many processes can encode images, once the cluster has grown."""
-        return max(1, _room(self.largest or _live_nodes(), 1, self.gpus))
+        nodes = self.largest or _live_nodes()
+        return max(1, _room(nodes, _cores_each(nodes, ENCODER_BYTES), self.gpus))
 
     @property
     def most_trials(self) -> int | None:
@@ -120,10 +122,18 @@ def connect(trials: int | None, say: Say = print) -> Placement:
 def plan_trial(nodes: Iterable[Resources], trials: int | None) -> tuple[int, float]:
     """A trial's CPU cores, and its share of a GPU until that is measured."""
     workers = [node for node in nodes if node.get("CPU")]
-    if any(node.get("GPU") for node in workers):
-        return 1, UNMEASURED_SHARE
+    if with_gpus := [node for node in workers if node.get("GPU")]:
+        return _cores_each(with_gpus, TRIAL_BYTES), UNMEASURED_SHARE
     sizes = [int(node["CPU"]) for node in workers] or [1]
-    return max(1, min(MOST_CPUS, *sizes, sum(sizes) // (trials or sum(sizes)))), 0
+    spare = min(MOST_CPUS, *sizes, sum(sizes) // (trials or sum(sizes)))
+    return max(spare, _cores_each(workers, TRIAL_BYTES)), 0
+
+
+def _cores_each(nodes: Iterable[Resources], size: float) -> int:
+    """The fewest cores that a process may ask for, if no node is to get more than it can hold."""
+    cores = [(node["CPU"], node.get("memory", 1e18)) for node in nodes if node.get("CPU")]
+    needed = (count // (1 + max(1, memory // size)) + 1 for count, memory in cores)
+    return int(min([max(needed, default=1), *(count for count, _ in cores)]))
 
 
 def _join(cluster: RunningCluster, say: Say) -> None:

@@ -41,9 +41,9 @@ class Sweep:
         unlimited = self.trials is None and self.minutes is None
         return {"trials": DEFAULT_TRIALS if unlimited else self.trials, "minutes": self.minutes}
 
-    def check(self) -> Path:
+    def check(self, dataset_is_here: bool = True) -> Path:
         """Refuses what can be refused at once, and returns the folder for results."""
-        if self.data or not self.download:
+        if dataset_is_here and (self.data or not self.download):
             self.dataset_folder()
         if not self.out:
             raise UserError("There is nowhere to put the results. Give a folder with --out.")

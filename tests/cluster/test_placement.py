@@ -111,6 +111,13 @@ def test_few_trials_get_several_cores_but_fit_every_node(cores, trials, each):
     assert plan_trial([{"CPU": count} for count in cores], trials) == (each, 0)
 
 
+@pytest.mark.parametrize(("cores", "gigabytes", "at_once"), [(16, 9, 4), (8, 64, 8), (4, 1, 1)])
+@pytest.mark.parametrize("gpus", [0, 1])
+def test_no_more_trials_run_at_once_than_fit_in_memory(cores, gigabytes, at_once, gpus):
+    cpus, _ = plan_trial([{"CPU": cores, "GPU": gpus, "memory": gigabytes * 1e9}], None)
+    assert cores // cpus == at_once
+
+
 def test_a_head_whose_ray_has_stopped_is_no_cluster(tmp_path, monkeypatch):
     (tmp_path / "ray_bootstrap_config.yaml").write_text("{}")
     for name in ("HOME", "RAY_TMPDIR"):

@@ -160,19 +160,13 @@ def _inputs_folder(path: Path) -> str:
 
 
 def _check(sweep: Sweep) -> Path:
-    """Refuses what the head couldn't know to refuse, and returns the sweep's folder."""
-    data, out = sweep.data, sweep.out
-    if not out:
-        raise UserError("There is nowhere to put the results. Give a folder with --out.")
+    """Refuses before anything is sent to the head, and returns the sweep's folder."""
+    data = sweep.data
     if data and not (data.is_dir() or str(data).startswith(ON_HEAD)):
         raise UserError(
             f"The dataset {data} isn't a folder here. If it is on the head: --data {ON_HEAD}{data}"
         )
-    if data and out.resolve().is_relative_to(data.resolve()):
-        raise UserError(
-            f"{out} is in the dataset, which captune never writes to. Use another --out."
-        )
-    return out.resolve()
+    return sweep.check(dataset_is_here=False)
 
 
 def _finished_in_backup(storage: str | None, sweep: Sweep, out: Path) -> bool:

@@ -49,15 +49,17 @@ def sweep_command(defaults: Sweep) -> click.Command:
         given = [n for n in limits if context.get_parameter_source(n).name != "DEFAULT"]  # type: ignore[union-attr]
         if given:  # a budget on the command line replaces the script's, rather than adding to it
             options |= {limit: None for limit in limits if limit not in given}
+        chosen = replace(defaults, **options)
         try:
             if cluster:
                 from sweeps.engine.cluster.remote import run_on_cluster
 
                 script = None if context.parent else Path(sys.argv[0]).resolve()
-                context.exit(run_on_cluster(cluster, replace(defaults, **options), options, script))
+                context.exit(run_on_cluster(cluster, chosen, options, script))
+            chosen.check()  # before the seconds that importing torch takes
             from sweeps.engine.run import run_sweep
 
-            run_sweep(replace(defaults, **options))
+            run_sweep(chosen)
         except KeyboardInterrupt:
             click.echo("\nInterrupted. The same command goes on from here.", err=True)
             context.exit(INTERRUPTED)
