@@ -24,8 +24,8 @@ from tuning.tasks import read_tasks
     help="The folder that holds tasks.json and its learning curves.",
 )
 @click.option("--json", "as_json", is_flag=True, help="Print the four-worker speed-ups alone.")
-@click.option("--all", "everything", is_flag=True, help="Run every setting and control.")
-@click.option("--figure", type=click.Path(path_type=Path), help="As --all, and draw the curves.")
+@click.option("--all", "everything", is_flag=True, help="Run every setting.")
+@click.option("--figure", type=click.Path(path_type=Path), help="Run the controls, and draw.")
 @click.option("--group", default="report", show_default=True, help="The group of tasks to run.")
 @click.option("--seeds", default=5, show_default=True, type=click.IntRange(1))
 @click.option("--jobs", default=os.cpu_count(), type=click.IntRange(1), help="Processes to use.")
@@ -51,10 +51,9 @@ def main(
             }
             click.echo(json.dumps(speed_ups))
             return
-        everything = everything or figure is not None
         click.echo(report.speed_table(bench, everything))
         click.echo(report.regret_table(bench, everything))
-        if everything:
+        if everything or figure:
             click.echo(report.alone_table(bench))
             click.echo(report.published_table(bench))
             click.echo(report.latency_table())

@@ -84,14 +84,14 @@ def latency_table() -> str:
 
 
 def draw(bench: Bench, path: Path) -> None:
+    contenders = bench.contenders("four_workers")
     charts = {
-        title: {NAMES[name]: curves for name, curves in regrets.items()}
-        for title, regrets in panels(bench, everything=True)
+        "4 workers": {NAMES[name]: regrets for name, regrets in contenders.items()},
+        "4 workers: guided and as published": _published(bench),
+        "Searcher alone, 50 full trials": _alone(bench),
     }
-    charts["4 workers: guided and as published"] = _published(bench)
-    charts["Searcher alone, 50 full trials"] = _alone(bench)
-    figure = Figure(figsize=(13, 7.5), layout="constrained")
-    for axes, (title, chart) in zip(figure.subplots(2, 3).flat, charts.items(), strict=False):
+    figure = Figure(figsize=(13, 4.4), layout="constrained")
+    for axes, (title, chart) in zip(figure.subplots(1, 3), charts.items(), strict=True):
         for rank, (label, regrets) in enumerate(chart.items()):
             curve = mean_curve(regrets)
             width = 2.2 if rank < len(OURS) else 1.1
