@@ -32,13 +32,12 @@ GIB = 2**30
 
 @pytest.fixture(scope="module")
 def two_cards():
-    """Twenty cores and two GPUs, as Ray counts them."""
+    """Twenty cores, two GPUs and ample memory, as Ray counts them."""
+    machine = {"num_cpus": 20, "num_gpus": 2, "_memory": 64 * GIB}
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("RAY_enable_worker_prestart", "0")
         patch.setenv("RAY_prestart_worker_first_driver", "0")
-        patch.setattr(
-            placement, "start_local_ray", lambda: start_local_ray(num_cpus=20, num_gpus=2)
-        )
+        patch.setattr(placement, "start_local_ray", lambda: start_local_ray(**machine))
         yield placement.connect(trials=16)
     ray.shutdown()
 
