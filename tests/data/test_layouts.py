@@ -65,6 +65,17 @@ def flickr30k_with_lists(files):
         files.write(f"{split}.txt", "\r\n".join(name[:-4] for name in names))
 
 
+def table_of_splits(files):
+    flickr8k_kaggle(files)
+    rows = [f"{split.title()};{name};3" for split, names in GIVEN.items() for name in names]
+    files.write("photos.csv", "\r\n".join(["Our photos", "", "Split;File name;Stars", *rows]))
+
+
+def json_of_splits(files):
+    flickr8k_kaggle(files)
+    files.write("splits.json", {f"{split}_images": names for split, names in GIVEN.items()})
+
+
 def karpathy_flickr(files):
     files.images("images", NAMES)
     files.write("dataset_flickr8k.json", karpathy())
@@ -152,6 +163,8 @@ def paths_from_another_machine(files):
     [
         flickr8k_original,
         flickr30k_with_lists,
+        table_of_splits,
+        json_of_splits,
         karpathy_flickr,
         file_per_split,
         folder_per_split,

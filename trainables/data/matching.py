@@ -4,12 +4,12 @@ import posixpath
 from collections import defaultdict
 from dataclasses import dataclass, field
 
-from trainables.data.captions_file import CaptionsFile, Entry, read_lines
+from trainables.data.captions_file import CaptionsFile, Entry
 from trainables.data.checks import check_images
-from trainables.data.columns import is_image_column
-from trainables.data.folder import Folder, stem_of, suffix_of
+from trainables.data.folder import Folder
 from trainables.data.images import BrokenImage
 from trainables.data.layouts import Source
+from trainables.data.split_files import read_splits
 from trainables.data.splits import Photo, split_in_path, split_named, split_of_folder
 
 
@@ -114,25 +114,22 @@ def _fault(mention: _Mention, results: list[str | BrokenImage]) -> str | None:
 def _split_by_lists(
     folder: Folder, source: Source, mentions: list[_Mention], matches: Matches
 ) -> list[_Mention]:
-    """Applies files such as Flickr_8k.devImages.txt. An image in two of them is mentioned twice."""
+    """Applies the files that list splits. An image in two splits is mentioned twice."""
     captioned = {path for mention in mentions for path in mention.paths}
     captioned |= {mention.entry.image for mention in mentions}
     splits_of: dict[str, set[str | None]] = defaultdict(set)
     for path in sorted(set(folder.files) - set(source.paths)):
-        split = suffix_of(path) in (".txt", ".csv", ".lst") and split_in_path(stem_of(path))
-        if not split:
-            continue
-        near = posixpath.dirname(path)
-        listed = [(n, name, folder.find(name, near) or [name]) for n, name in _names(folder, path)]
-        unknown = [(n, name) for n, name, found in listed if captioned.isdisjoint(found)]
+        near, rows = posixpath.dirname(path), read_splits(folder.root, path)
+        listed = [(row, folder.find(row.image, near) or [row.image]) for row in rows]
+        unknown = [row for row, found in listed if captioned.isdisjoint(found)]
         if len(unknown) == len(listed):
             continue  # some other kind of file
         matches.losses += [
-            (split, f"{path}, line {n}: {name} has no caption.") for n, name in unknown
+            (row.split, f"{path}, {row.place}: {row.image} has no caption.") for row in unknown
         ]
-        for _, _, found in listed:
+        for row, found in listed:
             for image in found:
-                splits_of[image].add(split)
+                splits_of[image].add(row.split)
     if not splits_of:
         return []
     return [
@@ -142,12 +139,6 @@ def _split_by_lists(
             splits_of[(mention.paths or [mention.entry.image])[0]] or {None}, key=str
         )
     ]
-
-
-def _names(folder: Folder, path: str) -> list[tuple[int, str]]:
-    lines = enumerate(read_lines(folder.root / path, path), 1)
-    names = [(number, name) for number, line in lines if (name := line.strip(' \t",;'))]
-    return names[1:] if names and is_image_column(names[0][1]) else names
 
 
 def _split_by_folder(mentions: list[_Mention]) -> list[_Mention]:

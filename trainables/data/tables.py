@@ -4,8 +4,9 @@ import csv
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from pathlib import Path
 
-from trainables.data.captions_file import CaptionsFile, NotCaptions, read_lines
+from trainables.data.captions_file import CaptionsFile, NotCaptions, read_lines, unreadable
 from trainables.data.columns import (
     Columns,
     add_record,
@@ -35,14 +36,31 @@ class _Layout:
 
 
 def read_table(file: CaptionsFile) -> None:
-    # Most text files in a dataset are something else, so the top decides before all is read.
-    with file.path.open(encoding="utf-8-sig", errors="replace") as text:
-        head = text.read(_HEAD_CHARACTERS).split("\n")[:100]
+    head = _head(file.path)
     layout = _with_header(head) or _without_header(head, file.label)
     _read_rows(file, read_lines(file.path, file.label), layout)
 
 
-def _with_header(head: list[str]) -> _Layout | None:
+def split_column(path: Path, label: str) -> Iterator[tuple[str, str, str]]:
+    """Each row's place, image and split, if the table has such columns. It needs no captions."""
+    try:
+        layout = _with_header(_head(path), assumed=("caption",))
+    except OSError as error:
+        raise unreadable(label, error) from None
+    if layout and (split := layout.columns.split) is not None:
+        image = layout.columns.image
+        for number, fields in _records(read_lines(path, label), layout.start, layout.delimiter):
+            if len(fields) > max(image, split) and fields[image]:
+                yield f"line {number + 1}", fields[image], fields[split]
+
+
+def _head(path: Path) -> list[str]:
+    """Most text files in a dataset are something else, so the top decides before all is read."""
+    with path.open(encoding="utf-8-sig", errors="replace") as text:
+        return text.read(_HEAD_CHARACTERS).split("\n")[:100]
+
+
+def _with_header(head: list[str], assumed: tuple[str, ...] = ()) -> _Layout | None:
     """Of the header-like lines above the data, the last: a title can look like one too."""
     layout = None
     for number, line in enumerate(head):
@@ -50,7 +68,7 @@ def _with_header(head: list[str]) -> _Layout | None:
             break
         for delimiter in _DELIMITERS:
             names = _without_empty_end(_fields(line, delimiter))
-            if columns := find_columns(tuple(names)):
+            if columns := find_columns((*names, *assumed)):
                 layout = _Layout(delimiter, names, columns, number + 1)
                 break
         else:
