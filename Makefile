@@ -9,7 +9,7 @@ demo: .venv/installed
 	$(BIN)/python sweeps/demo.py
 
 test: .venv/installed-dev
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 2 --dist loadfile
 
 test-slow: .venv/installed-dev
 	$(BIN)/pytest -m slow

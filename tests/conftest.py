@@ -1,19 +1,31 @@
+import json
 import os
 from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
+from filelock import FileLock
 
 os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
 os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
+# Tests run side by side, where a thread that spins takes its core from the one that it waits for.
+os.environ["OMP_WAIT_POLICY"] = "PASSIVE"
 for name in ("MLFLOW_TRACKING_URI", "CAPTUNE_CLUSTER", "RAY_ADDRESS"):
     os.environ.pop(name, None)
 
 
+@pytest.fixture(scope="session")
+def common(tmp_path_factory, worker_id):
+    """A folder that all of pytest's workers see."""
+    own = tmp_path_factory.getbasetemp()
+    return own if worker_id == "master" else own.parent
+
+
 @pytest.fixture(scope="session", autouse=True)
-def cache(tmp_path_factory):
+def cache(common):
     """Keeps tests out of the user's cache."""
-    folder = tmp_path_factory.mktemp("cache")
+    folder = common / "cache"
+    folder.mkdir(exist_ok=True)
     os.environ["CAPTUNE_CACHE"] = str(folder)
     return folder
 
@@ -39,28 +51,33 @@ def local_ray():
 
 
 @pytest.fixture(scope="session")
-def shapes(tmp_path_factory):
+def shapes(common):
     from trainables.data.shapes import draw_shapes
 
-    folder = tmp_path_factory.mktemp("shapes")
-    draw_shapes(folder, count=120)
+    folder = common / "shapes"
+    with FileLock(common / "shapes.lock"):
+        if not folder.exists():
+            draw_shapes(folder, count=120)
     return folder
 
 
 @pytest.fixture(scope="session")
-def finished_sweep(tmp_path_factory, shapes):
+def finished_sweep(common, shapes):
     """One small real sweep. Tests may read it, and must copy it to change it."""
     from tests.running import Run
 
-    folder = tmp_path_factory.mktemp("finished")
+    folder, printed = common / "finished", common / "printed.json"
     arguments = ["sweep", "--data", shapes, "--out", "out", "--trials", 6, "--max-epochs", 4]
-    run = Run(folder, *arguments).finish()
+    with FileLock(common / "finished.lock"):
+        if not printed.exists():
+            folder.mkdir(exist_ok=True)
+            run = Run(folder, *arguments).finish()
+            printed.write_text(json.dumps({"stdout": run.stdout, "stderr": run.stderr}))
     return SimpleNamespace(
         folder=folder,
         out=folder / "out",
         data=shapes,
         arguments=arguments,
-        stdout=run.stdout,
-        stderr=run.stderr,
         tracking_uri=f"sqlite:///{folder / 'mlflow.db'}",
+        **json.loads(printed.read_text()),
     )

@@ -5,8 +5,8 @@ Every choice here is made on validation images.
 
 import math
 import time
-from collections.abc import Callable, Sequence
-from functools import partial
+from collections.abc import Callable
+from functools import cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,7 +15,7 @@ import torch
 
 from sweeps.engine.journal import Journal, TrialRecord
 from sweeps.engine.placement import Placement
-from trainables.decoding.consensus import Ballot, Decoding, Memory, elect
+from trainables.decoding.consensus import Ballot, Decoding, Memory, Words, elect
 from trainables.decoding.ensemble import IMAGES_PER_ELECTION, Ensemble, drafts, in_elections
 from trainables.encoders.distributed import fetch_features
 from trainables.metrics.cider import Cider
@@ -29,12 +29,19 @@ FINALISTS = 3
 POLISHED = 2
 POLISHING_EPOCHS = 4  # without a time budget
 PATIENCE = 4  # rounds of polishing with no gain
+CONTENDING = 0.85  # of the best trial's score
 LEAST_GAIN = 0.002  # in CIDEr, for which one more network is worth its time
 
 
 class Member(NamedTuple):
     trial: int
     polished: bool
+
+
+class Choice(NamedTuple):
+    ensemble: Ensemble
+    members: list[Member]
+    val_captions: list[str]  # of the validation images that it was chosen on
 
 
 class _Finalist(NamedTuple):
@@ -101,12 +108,10 @@ def polish(
 
 def choose_ensemble(
     job: Job, remembered: Remembered, journal: Journal, placement: Placement
-) -> tuple[Ensemble, list[Member]]:
+) -> Choice:
     """Starts from the best trial's network, and adds each other one only if it helps."""
     decoding = Decoding(job.train.text.longest_draft)
-    ranking = journal.ranking()
-    members = [Member(record.number, False) for record in ranking[:FINALISTS]]
-    members += [Member(record.number, True) for record in ranking if record.polishing]
+    members = _contenders(journal.ranking())
     task, shared = placement.remote(_draft), (ray.put(job), placement.home_node)
     tasks = [
         task.remote(*shared, _Finalist.of(journal.trials[number]), polished, decoding)
@@ -116,15 +121,27 @@ def choose_ensemble(
     pooled, cider = _pooled(job.val.activations[0]), Cider(job.val_references)
     drafted = {m: result for m, result in zip(members, ray.get(tasks), strict=True) if result}
 
-    def score(team: Sequence[Member]) -> float:
-        captions = []
+    @cache
+    def captions(*team: Member) -> list[Words]:
+        elected = []
         for rows in in_batches(np.arange(len(pooled)), IMAGES_PER_ELECTION):
             ballots = [[drafted[member][1][row] for row in rows] for member in team]
-            captions += elect(ballots, pooled[rows], memory, decoding)
-        return float(cider.score(captions).mean())
+            elected += elect(ballots, pooled[rows], memory, decoding)
+        return elected
 
-    team = _grow_team(list(drafted), score)
-    return Ensemble([drafted[member][0] for member in team], job.vocabulary, memory, decoding), team
+    team = _grow_team(list(drafted), lambda team: float(cider.score(captions(*team)).mean()))
+    ensemble = Ensemble([drafted[member][0] for member in team], job.vocabulary, memory, decoding)
+    return Choice(ensemble, team, [" ".join(words) for words in captions(*team)])
+
+
+def _contenders(ranking: list[TrialRecord]) -> list[Member]:
+    """The best trial first. Drafting is slow, so networks far behind it aren't tried."""
+    scores = {Member(r.number, False): r.best_report[METRIC] for r in ranking[:FINALISTS]}
+    for record in ranking:
+        if record.polishing:
+            scores[Member(record.number, True)] = max(r[METRIC] for r in record.polishing)
+    least = CONTENDING * ranking[0].best_report[METRIC]
+    return [member for member, score in scores.items() if score >= least]
 
 
 def _grow_team(candidates: list[Member], score: Callable[[list[Member]], float]) -> list[Member]:

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import ray
 
-from sweeps.engine.finalists import Member
+from sweeps.engine.finalists import Choice, Member
 from sweeps.engine.journal import Journal
 from sweeps.engine.placement import Placement
 from trainables.data.dataset import Dataset
@@ -48,35 +48,38 @@ def _caption(
 
 
 def evaluate(
-    ensemble: Ensemble,
-    members: list[Member],
-    dataset: Dataset,
-    caches: Mapping[int, FeatureCache],
-    placement: Placement,
+    choice: Choice, dataset: Dataset, caches: Mapping[int, FeatureCache], placement: Placement
 ) -> Outcome:
     """The only place where the test split is captioned."""
+    ensemble, members, val_texts = choice
     task, shared = placement.remote(_caption), ray.put(ensemble)
 
-    def start(split: Dataset) -> list[Any]:
+    def caption(split: Dataset) -> list[str]:
         features = {depth: caches[depth].features(split.digests) for depth in ensemble.depths}
-        return [
+        tasks = [
             task.remote(
                 shared, {d: f.select(rows) for d, f in features.items()}, placement.home_node
             )
             for rows in in_batches(np.arange(len(split)), IMAGES_PER_TASK)
         ]
+        return [text for piece in ray.get(tasks) for text in piece]
 
-    def finish(split: Dataset, tasks: list[Any], meteor: bool) -> tuple[dict[Any, str], Scores]:
-        texts = [caption for piece in ray.get(tasks) for caption in piece]
+    def score(split: Dataset, texts: list[str], meteor: bool) -> Scores:
         captions = dict(zip(split.ids, texts, strict=True))
         references = dict(zip(split.ids, split.captions, strict=True))
-        return captions, score_captions(captions, references, meteor=meteor)
+        return score_captions(captions, references, meteor=meteor)
 
     val, test = dataset.split("val"), dataset.split("test")
-    val_tasks, test_tasks = start(val), start(test)
-    _, val_scores = finish(val, val_tasks, meteor=False)  # its start-up alone takes seconds
-    test_captions, test_scores = finish(test, test_tasks, meteor=True)
-    return Outcome(ensemble, members, test_captions, val_scores, test_scores)
+    if len(val_texts) < len(val):
+        val_texts = caption(val)
+    test_texts = caption(test)
+    return Outcome(
+        ensemble,
+        members,
+        dict(zip(test.ids, test_texts, strict=True)),
+        score(val, val_texts, meteor=False),  # its start-up alone takes seconds
+        score(test, test_texts, meteor=True),
+    )
 
 
 def write_results(

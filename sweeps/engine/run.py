@@ -94,9 +94,9 @@ def _train(
         finalists.polish(job, remembered, journal, placement, seconds)
 
     with terminal.stage("Choosing the final model on validation images"):
-        ensemble, members = finalists.choose_ensemble(job, remembered, journal, placement)
+        choice = finalists.choose_ensemble(job, remembered, journal, placement)
     with terminal.stage("Captioning and scoring the test images"):
-        outcome = results.evaluate(ensemble, members, dataset, caches, placement)
+        outcome = results.evaluate(choice, dataset, caches, placement)
     results.write_results(out, outcome, encoder, dataset, journal)
     with terminal.stage("Writing the report"):
         write_report(journal, outcome, dataset.split("test"), caches[0])

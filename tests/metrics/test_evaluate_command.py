@@ -20,3 +20,10 @@ def test_evaluate_score_and_the_sweep_agree(finished_sweep, tmp_path):
     for scores in (evaluated, scored):
         assert {metric: scores[metric] for metric in swept} == pytest.approx(swept)
     assert json.loads(saved.read_text()) == json.loads((out / "test_captions.json").read_text())
+
+
+def test_the_sweeps_validation_scores_are_its_saved_models(finished_sweep):
+    out, data = finished_sweep.out, finished_sweep.data
+    swept = json.loads((out / "result.json").read_text())["scores"]["val"]
+    evaluated = report(evaluate, out / "model", "--data", data, "--split", "val")
+    assert {metric: evaluated[metric] for metric in swept} == pytest.approx(swept)

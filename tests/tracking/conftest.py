@@ -1,4 +1,5 @@
 import contextlib
+import math
 import os
 import signal
 import socket
@@ -17,6 +18,7 @@ from sweeps.engine.tracking import recorder
 def quick(monkeypatch):
     monkeypatch.setattr(recorder, "PAUSE", 0.02)
     monkeypatch.setattr(recorder, "LONGEST_PAUSE", 0.1)
+    monkeypatch.setattr(recorder, "QUIET_WAIT", math.inf)  # a busy machine is no complaint
 
 
 @pytest.fixture(scope="session")

@@ -1,5 +1,6 @@
 """Keeps MLflow up to date from a thread, so that a slow or dead store delays no trial."""
 
+import math
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -43,13 +44,14 @@ class Recorder:
         self._ending = ending
         self._give_up_at = max(self._give_up_at, time.monotonic() + PATIENCE)
         self._closing.set()
+        explain_at = time.monotonic() + QUIET_WAIT
         try:
-            self._thread.join(min(PATIENCE, QUIET_WAIT))
-            if self._thread.is_alive():
-                self._say("Waiting for MLflow to catch up. Ctrl-C leaves that to the next run.")
             while self._thread.is_alive():
                 if time.monotonic() > self._give_up_at:
                     return "it doesn't answer"
+                if time.monotonic() > explain_at:
+                    self._say("Waiting for MLflow to catch up. Ctrl-C leaves that to the next run.")
+                    explain_at = math.inf
                 self._thread.join(0.1)
         finally:
             self._abandoned.set()
