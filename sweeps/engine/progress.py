@@ -122,7 +122,8 @@ def _status(journal: Journal, budget: dict[str, Any]) -> tuple[float, str]:
         scored = sum(bool(trial.reports) and trial.status == "unfinished" for trial in trials)
         shares.append((len(trials) - counts["unfinished"] + scored / 2) / budget["trials"])
     share = min(1, max(shares))
-    text = f"{len(trials)} trials" + (f", {counts['failed']} failed" if counts["failed"] else "")
+    text = "1 trial" if len(trials) == 1 else f"{len(trials)} trials"
+    text += f", {counts['failed']} failed" if counts["failed"] else ""
     if share >= 1:
         return share, f"{text}, finishing"
     if not share:

@@ -126,8 +126,13 @@ def search(
             verbose=0,
         ),
     )
-    with _memory_kills_as_deaths():
-        tuner.fit()
+    try:
+        with _memory_kills_as_deaths():
+            tuner.fit()
+    except tune.TuneError as error:  # what a callback raises comes back inside a traceback
+        if isinstance(error.__context__, UserError | OSError):
+            raise error.__context__ from None
+        raise
     if not journal.ranking():
         reasons = dict.fromkeys(trial.reason for trial in tried if trial.reason)
         raise UserError(
