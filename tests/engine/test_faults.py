@@ -103,7 +103,7 @@ def test_the_search_goes_on_past_trials_that_diverge_or_run_out_of_memory(tmp_pa
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("megabytes", [10, 90])  # full at the first checkpoint, and at the model
+@pytest.mark.parametrize("megabytes", [10, 51])  # full at the first checkpoint, and at the model
 def test_a_full_disk_gives_a_message_and_loses_nothing(tmp_path, shapes, megabytes):
     if subprocess.run(["unshare", "-rm", "true"]).returncode:
         pytest.skip("a small disk needs a mount namespace")
