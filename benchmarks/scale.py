@@ -55,6 +55,9 @@ def trials(count):
         def setup(self, config, **shared):
             pass
 
+        def save_checkpoint(self, checkpoint_dir):
+            pass
+
         def reset_config(self, new_config):
             return True
 

@@ -23,6 +23,9 @@ def test_the_search_goes_on_when_ray_kills_a_trial_for_its_memory(tmp_path, monk
         def setup(self, config, **shared):
             pass
 
+        def save_checkpoint(self, checkpoint_dir):
+            pass
+
         def reset_config(self, new_config):
             return True
 
