@@ -1,4 +1,4 @@
-PYTHON ?= python3
+PYTHON ?= python$(shell cat .python-version)
 BIN := .venv/bin
 # A folder with flickr8k/ and tuning/, for the benchmarks. See docs/benchmarks.md.
 DATA ?= $(or $(CAPTUNE_TEST_DATA),../shared/data)

@@ -5,8 +5,8 @@ cd ~/captune
 
 # Ray needs the very same Python on every node. uv fetches it where it is missing.
 python3 -m venv .uv
-.uv/bin/pip install --quiet uv==0.14.0
-.uv/bin/uv venv --quiet --allow-existing --python "${UV_PYTHON:-3.11.18}" .venv
+.uv/bin/pip install --quiet uv==0.14.1
+.uv/bin/uv venv --quiet --allow-existing --python "${UV_PYTHON:-3.14.8}" .venv
 .uv/bin/uv pip install --quiet --python .venv --constraints cluster/constraints.txt \
     --editable . boto3
 

@@ -127,7 +127,7 @@ def make_axis(name: str, domain: sample.Domain) -> Axis:
 def same(a: Any, b: Any) -> bool:
     """Equality that survives a trip through JSON, which turns tuples into lists."""
     if isinstance(a, list | tuple) and isinstance(b, list | tuple):
-        return len(a) == len(b) and all(map(same, a, b))
+        return len(a) == len(b) and all(map(same, a, b, strict=True))
     return a is b or bool(np.array_equal(a, b) if isinstance(a, np.ndarray) else np.all(a == b))
 
 

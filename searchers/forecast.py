@@ -28,7 +28,7 @@ class Model:
         self._fitted_size = 0
         self._forecast: Forecast | None = None
 
-    def forecast(self) -> "Forecast":
+    def forecast(self) -> Forecast:
         history = self._history
         if self._forecast is None or self._forecast.version != history.version:
             size = sum(min(len(record.steps), 2) for record in history.records.values())

@@ -28,7 +28,7 @@ class Draws(NamedTuple):
     r4: np.ndarray
 
     @classmethod
-    def make(cls, size: int, progress: float, rng: np.random.Generator) -> "Draws":
+    def make(cls, size: int, progress: float, rng: np.random.Generator) -> Draws:
         start, jump, *others = rng.random((8, size, 1))
         return cls(2 * (2 * start - 1) * (1 - progress), 2 * (1 - jump), *others)
 

@@ -41,7 +41,7 @@ class SwarmScheduler(FIFOScheduler):
         self._spec = spec
         return True
 
-    def on_trial_add(self, tune_controller: "TuneController", trial: Trial) -> None:
+    def on_trial_add(self, tune_controller: TuneController, trial: Trial) -> None:
         self._searcher(tune_controller)
         trainable = trial.get_trainable_cls()
         if trainable is not None and trainable.save_checkpoint is Trainable.save_checkpoint:
@@ -51,7 +51,7 @@ class SwarmScheduler(FIFOScheduler):
             )
 
     def on_trial_result(
-        self, tune_controller: "TuneController", trial: Trial, result: dict[str, Any]
+        self, tune_controller: TuneController, trial: Trial, result: dict[str, Any]
     ) -> str:
         searcher = self._searcher(tune_controller)
         if searcher.time_attr not in result:
@@ -74,7 +74,7 @@ class SwarmScheduler(FIFOScheduler):
             searcher.planner.review(record)
         return _decision(record)
 
-    def choose_trial_to_run(self, tune_controller: "TuneController") -> Trial | None:
+    def choose_trial_to_run(self, tune_controller: TuneController) -> Trial | None:
         searcher = self._searcher(tune_controller)
         trials = {t.trial_id: t for t in tune_controller.get_live_trials() if not t.is_finished()}
         _reconcile(searcher, trials)
@@ -109,7 +109,7 @@ class SwarmScheduler(FIFOScheduler):
     def debug_string(self) -> str:
         return f"Using SwarmScheduler, up to step {self._max_t}."
 
-    def _searcher(self, tune_controller: "TuneController") -> SwarmSearch:
+    def _searcher(self, tune_controller: TuneController) -> SwarmSearch:
         searcher: Any = tune_controller.search_alg
         while not isinstance(searcher, SwarmSearch):
             if not hasattr(searcher, "searcher"):

@@ -50,7 +50,7 @@ class _Finalist(NamedTuple):
     epoch: float  # of its best report
 
     @classmethod
-    def of(cls, record: TrialRecord) -> "_Finalist":
+    def of(cls, record: TrialRecord) -> _Finalist:
         return cls(record.number, Settings(**record.config), record.best_report["epoch"])
 
     def trial(self, job: Job, home_node: str) -> Trial:

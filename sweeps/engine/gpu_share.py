@@ -34,6 +34,12 @@ class Usage(NamedTuple):
         return max(1, min(MOST_TRIALS, int(self.card / (HEADROOM * self.trial))))
 
 
+def gpu_share(job: Job, space: Config, home_node: str, say: Callable[[str], None]) -> float:
+    """The part of a card that each trial asks for."""
+    # Ray counts in ten-thousandths, and a share that is rounded up would fit once less.
+    return 10_000 // trials_per_gpu(job, space, home_node, say) / 10_000
+
+
 def trials_per_gpu(job: Job, space: Config, home_node: str, say: Callable[[str], None]) -> int:
     """Tries a card on each GPU node, and goes by the tightest. With none up, it waits for one."""
     task: Any = ray.remote(num_cpus=1, num_gpus=1, max_calls=1)(_measure)

@@ -70,7 +70,7 @@ class Journal:
                 if number == 1 and event["format"] > FORMAT_VERSION:
                     raise UserError(f"{path} was written by a newer captune. Upgrade captune.")
                 self._apply(event)
-            except (ValueError, KeyError, TypeError):
+            except ValueError, KeyError, TypeError:
                 raise UserError(
                     f"Line {number} of {path} is damaged. Delete it and the lines after it "
                     "to go on from there, or use another --out."

@@ -18,7 +18,7 @@ import ray
 
 from sweeps.engine.cluster.code import copy_packages
 from sweeps.engine.cluster.config import Resources, RunningCluster, running_cluster
-from sweeps.engine.gpu_share import trials_per_gpu
+from sweeps.engine.gpu_share import gpu_share
 from sweeps.engine.local_ray import start_local_ray
 from sweeps.engine.space import Config
 from trainables.errors import UserError
@@ -79,12 +79,10 @@ class Placement:
     def pending_trials(self) -> int:
         return self.most_trials or 1
 
-    def fitted(self, job: Job, space: Config, say: Say) -> "Placement":
+    def fitted(self, job: Job, space: Config, say: Say) -> Placement:
         """Waits for a node that can train, off the clock, and sizes a trial's share of a GPU."""
         if self.gpus:
-            # Ray counts in ten-thousandths, and a share that is rounded up would fit once less.
-            share = 10_000 // trials_per_gpu(job, space, self.home_node, say) / 10_000
-            return replace(self, gpus=share)
+            return replace(self, gpus=gpu_share(job, space, self.home_node, say))
         if not _room(_live_nodes(), self.cpus, 0):
             ray.get(self.remote(lambda: None).remote())
         return self

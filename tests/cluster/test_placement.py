@@ -50,7 +50,7 @@ def test_a_local_run_says_so_and_how_to_use_a_cluster(two_cards):
 
 @pytest.mark.parametrize("fitting", [1, 3, 6, 7])
 def test_ray_puts_as_many_trials_on_a_card_as_were_measured(two_cards, monkeypatch, fitting):
-    monkeypatch.setattr(placement, "trials_per_gpu", lambda *_: fitting)
+    monkeypatch.setattr("sweeps.engine.gpu_share.trials_per_gpu", lambda *_: fitting)
     wanted = two_cards.fitted(None, {}, print).trial_resources
     bundle = {name.upper(): amount for name, amount in wanted.items()}
     trials = [placement_group([bundle]) for _ in range(2 * fitting)]

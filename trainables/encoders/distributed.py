@@ -5,6 +5,7 @@ Only the driver reads the dataset, and its cache is the one that lasts.
 
 from collections import deque
 from collections.abc import Callable, Sequence
+from itertools import batched
 
 import numpy as np
 import ray
@@ -15,7 +16,7 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 from trainables.data.dataset import Dataset
 from trainables.data.images import read_image
 from trainables.encoders.cache import CachedFeatures, FeatureCache, read_shard, shard_path
-from trainables.encoders.encoder import Encoder, batched
+from trainables.encoders.encoder import Encoder
 from trainables.files import replacing
 
 IMAGES_PER_SHARD = 256
@@ -61,7 +62,7 @@ def encode_dataset(
     starting, shared_encoder = _ShardEncoder.options(num_gpus=gpus), [ray.put(encoder)]  # type: ignore[attr-defined]
     actors = [starting.remote() for _ in range(min(workers, len(shards)))]
     # An actor gets a shard only once it is up, so no work waits for a node that may never come.
-    running = {actor.__ray_ready__.remote(): (actor, list[str]()) for actor in actors}
+    running = {actor.__ray_ready__.remote(): (actor, tuple[str, ...]()) for actor in actors}
     done = 0
     on_progress(0, len(missing))
     try:

@@ -7,8 +7,8 @@ import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict, dataclass
 from functools import cached_property
-from itertools import islice
-from typing import Any, TypeVar
+from itertools import batched
+from typing import Any
 
 import numpy as np
 import timm
@@ -24,8 +24,6 @@ from trainables.models.attention import GRID
 # Part of the cache key: raise it with any change to how pixels become features.
 PREPROCESSING_VERSION = 1
 MOST_TUNED_BLOCKS = 4
-
-Item = TypeVar("Item")
 
 
 @dataclass(frozen=True)
@@ -150,9 +148,3 @@ class Encoder:
                 activations[blocks_left] = x
             x = stage(x.to(next(stage.parameters()).dtype))
         return activations | {0: x}
-
-
-def batched(items: Iterable[Item], size: int) -> Iterator[list[Item]]:
-    remaining = iter(items)
-    while batch := list(islice(remaining, size)):
-        yield batch

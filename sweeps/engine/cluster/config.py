@@ -20,7 +20,7 @@ class ClusterConfig:
     fields: dict[str, Any]
 
     @classmethod
-    def read(cls, file: Path) -> "ClusterConfig":
+    def read(cls, file: Path) -> ClusterConfig:
         try:
             fields = yaml.safe_load(file.read_bytes())
         except FileNotFoundError:
@@ -115,6 +115,6 @@ def _answers(address: str) -> bool:
     host, _, port = address.rpartition(":")
     try:
         socket.create_connection((host, int(port)), timeout=10).close()
-    except (OSError, ValueError):
+    except OSError, ValueError:
         return False
     return True

@@ -32,7 +32,7 @@ def inspect(folder: Path, captions: Path | None, as_json: bool) -> None:
         _show(summary)
 
 
-def _summarise(dataset: "Dataset") -> dict[str, Any]:
+def _summarise(dataset: Dataset) -> dict[str, Any]:
     from trainables.data.splits import SPLITS
     from trainables.data.text import words
     from trainables.vocabulary import SPECIAL_TOKENS, Vocabulary

@@ -106,7 +106,7 @@ def _is_ready(port: int) -> bool:
         try:
             connection.request("GET", "/health")
             return connection.getresponse().status == http.client.OK
-        except (OSError, http.client.HTTPException):
+        except OSError, http.client.HTTPException:
             return False
 
 

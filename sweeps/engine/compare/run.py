@@ -2,7 +2,7 @@
 
 import shutil
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import replace
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -66,9 +66,11 @@ def run_comparison(study: Study) -> None:
             return prepare_job(part, encoder, {0: cache}, decoder=decoder, seed=0, store=store)[0]
 
         test = dataset.split("test")
+        whole = {decoder: job(dataset, decoder) for decoder in DECODERS}
+        workers.share_gpus(whole["bilstm"], asdict(untuned), terminal.say)
         work = _Work(journal, workers, terminal)
         searches = _search(study, table, job(small, "bilstm"), work)
-        decoders = _train_decoders(study, untuned, {d: job(dataset, d) for d in DECODERS}, work)
+        decoders = _train_decoders(study, untuned, whole, work)
         # Every choice is made by now.
         split = TestSplit(cache.features(test.digests), test.captions)
         results = tables.Results(

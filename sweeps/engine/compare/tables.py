@@ -156,7 +156,9 @@ def _cell(mean: Estimate, sign: str = "") -> str:
 def _markdown(table: _Table) -> str:
     widths = [max(map(len, column)) for column in zip(*table.lines, strict=True)]
     lines = [table.lines[0], ["-" * width for width in widths], *table.lines[1:]]
-    text = "".join(f"| {' | '.join(map(str.ljust, line, widths))} |\n" for line in lines)
+    text = "".join(
+        f"| {' | '.join(map(str.ljust, line, widths, strict=True))} |\n" for line in lines
+    )
     return f"## {table.title}\n\n{table.note}\n\n{text}"
 
 

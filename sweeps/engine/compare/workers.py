@@ -5,12 +5,17 @@ from contextlib import contextmanager
 from typing import Any
 
 import ray
+import torch
 
+from sweeps.engine.gpu_share import gpu_share
 from sweeps.engine.local_ray import start_local_ray
+from sweeps.engine.placement import UNMEASURED_SHARE
+from sweeps.engine.space import Config
 from trainables.data.dataset import Dataset
 from trainables.encoders.cache import FeatureCache
 from trainables.encoders.distributed import encode_dataset
 from trainables.encoders.encoder import Encoder
+from trainables.training.job import Job
 
 
 class Workers:
@@ -18,6 +23,7 @@ class Workers:
 
     def __init__(self, count: int | None) -> None:
         self._count = count
+        self._gpus = UNMEASURED_SHARE if torch.cuda.is_available() else 0
 
     def encode(
         self, dataset: Dataset, encoder: Encoder, on_progress: Callable[[int, int], None]
@@ -25,7 +31,14 @@ class Workers:
         cache = FeatureCache(encoder.fingerprint, 0)
         if all(digest in cache for digest in dataset.digests):
             return cache
-        return encode_dataset(dataset, encoder, [0], gpus=_gpus(), on_progress=on_progress)[0]
+        _start_ray()
+        return encode_dataset(dataset, encoder, [0], gpus=self._gpus, on_progress=on_progress)[0]
+
+    def share_gpus(self, job: Job, space: Config, say: Callable[[str], None]) -> None:
+        """Measures how many runs of the largest kind a card holds."""
+        if self._gpus and self._count != 1:
+            _start_ray()
+            self._gpus = gpu_share(job, space, ray.get_runtime_context().get_node_id(), say)
 
     def run(
         self, function: Callable[..., Any], calls: Mapping[Any, tuple[Any, ...]]
@@ -34,7 +47,8 @@ class Workers:
         if self._count == 1 or not calls:
             yield from ((key, function(*arguments)) for key, arguments in calls.items())
             return
-        task = ray.remote(num_cpus=1, num_gpus=_gpus(), max_calls=0)(function)
+        _start_ray()
+        task = ray.remote(num_cpus=1, num_gpus=self._gpus, max_calls=0)(function)
         most = self._count or int(ray.cluster_resources()["CPU"])
         waiting = list(calls)[::-1]
         running: dict[ray.ObjectRef, Any] = {}
@@ -54,8 +68,6 @@ def local_workers(count: int | None) -> Iterator[Workers]:
         ray.shutdown()
 
 
-def _gpus() -> float:
-    """What each task asks for. Starts Ray if need be."""
+def _start_ray() -> None:
     if not ray.is_initialized():
         start_local_ray()
-    return min(1, ray.cluster_resources().get("GPU", 0))
