@@ -215,7 +215,7 @@ def check_the_tunnel(laptop, head, here):
     before = set(head.listening())
     command, log = laptop.start(f"{here} captune ui --no-browser")
     wait_for(lambda: command.poll() is not None or "http" in log.read_text(), "MLflow")
-    assert log.read_text().endswith("http://127.0.0.1:5000\n")
+    assert "http://127.0.0.1:5000/#/experiments/1/runs?" in log.read_text()
     assert laptop.listening() == ["127.0.0.1:5000"]
     [server] = [p for p in set(head.listening()) - before if 20000 <= int(p.split(":")[-1]) < 30000]
     assert server.startswith("127.0.0.1:")

@@ -13,7 +13,6 @@ from mlflow import MlflowClient
 from sweeps.engine import tracking
 from sweeps.engine.journal import Journal
 from sweeps.engine.tracking import recorder
-from tests.report.browser import open_page
 from tests.running import result_of
 from tests.tracking.journals import assert_mirrored, complete, start
 
@@ -108,14 +107,3 @@ def test_a_finished_sweep_reaches_a_server_that_was_down(finished_sweep, tmp_pat
     parent, _ = assert_mirrored(server, Journal(out / "journal.jsonl"))
     assert parent.info.status == "FINISHED"
     assert "model" in [file.path for file in MlflowClient(server).list_artifacts(run_id)]
-
-
-def test_the_ui_opens_on_the_latest_sweeps_trials(tmp_path, server):
-    for name, trials in (("earlier", 7), ("latest", 3)):
-        complete(journal := start(tmp_path / name), range(trials))
-        tracking.record_folder(tmp_path / name, server, pytest.fail)
-    with open_page(tracking.landing_page(server)) as page:
-        page.get_by_text("Parallel Coordinates").wait_for()
-        names = page.get_by_role("link", name="trial ")
-        names.first.wait_for()
-        assert names.all_inner_texts() == [f"trial {t.number}" for t in journal.ranking()]

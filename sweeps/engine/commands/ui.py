@@ -28,15 +28,17 @@ HEAD_PORTS = range(20000, 30000)  # above those of Ray's workers
 @click.option("--port", type=click.IntRange(1, 65535), help="By default, the first free from 5000.")
 @click.option("--no-browser", is_flag=True, help="Only print the address.")
 def ui(cluster: Path | None, port: int | None, no_browser: bool) -> None:
-    """Opens MLflow's UI on the sweeps' records, for this computer alone."""
+    """Opens MLflow's UI on the latest sweep, for this computer alone."""
+    from sweeps.engine import tracking
+
     show = click.echo if no_browser else _open
     if not cluster and os.environ.get("MLFLOW_TRACKING_URI", "").startswith(("http:", "https:")):
-        from sweeps.engine import tracking
-
         show(tracking.how_to_browse())
         return
     port = _free_port([port] if port else list(PORTS))
-    command, variables = _tunnel(cluster, port) if cluster else _server(port)
+    command, variables = (
+        _tunnel(cluster, port) if cluster else _server(tracking.tracking_uri(), port)
+    )
     for ending in (signal.SIGTERM, signal.SIGHUP):
         signal.signal(ending, signal.default_int_handler)
     with (
@@ -49,8 +51,9 @@ def ui(cluster: Path | None, port: int | None, no_browser: bool) -> None:
             while server.poll() is None and not _is_ready(port):
                 time.sleep(0.3)
             if server.poll() is None:
+                page = tracking.landing_page(f"http://{LOOPBACK}:{port}")
                 click.echo("MLflow is at this address until Ctrl-C:")
-                show(f"http://{LOOPBACK}:{port}")
+                show(page)
             server.wait()
         except KeyboardInterrupt:
             server.terminate()
@@ -60,10 +63,7 @@ def ui(cluster: Path | None, port: int | None, no_browser: bool) -> None:
         raise UserError(f"MLflow's UI stopped: {last_line}")
 
 
-def _server(port: int) -> tuple[list[str], dict[str, str]]:
-    from sweeps.engine import tracking
-
-    uri = tracking.tracking_uri()
+def _server(uri: str, port: int) -> tuple[list[str], dict[str, str]]:
     if uri.startswith("sqlite:///") and not Path(file := uri.removeprefix("sqlite:///")).exists():
         raise UserError(
             f"There are no records in {file}. Run a sweep first, or go to the folder that one was "
