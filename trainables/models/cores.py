@@ -34,7 +34,11 @@ class LSTM(Core):
         return hidden[0], (hidden[0], cell[0])
 
     def forward(self, inputs: Tensor) -> Tensor:
-        return self.lstm(inputs)[0]
+        if not inputs.is_cuda:
+            return self.lstm(inputs)[0]
+        # Autocast gives cuDNN float16, even if asked for bfloat16, and small gradients vanish.
+        with torch.autocast("cuda", enabled=False):
+            return self.lstm(inputs.float())[0]
 
 
 class PeepholeLSTM(Core):
