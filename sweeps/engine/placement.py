@@ -40,7 +40,7 @@ class Placement:
     cpus: int = 1  # for each trial
     gpus: float = 0
     on_cluster: bool = False
-    largest: tuple[Resources, ...] = ()  # each node of a cluster that can grow, once it has
+    largest: tuple[Resources, ...] = ()  # each node at the cluster's full size, if that is known
 
     @property
     def trial_resources(self) -> dict[str, float]:
@@ -68,10 +68,10 @@ class Placement:
 
     @property
     def most_trials(self) -> int | None:
-        """The most trials to have running or queued, if the cluster can grow.
+        """The most trials to have running or queued, if the cluster's full size is known.
 
-        Queued trials are all that an autoscaler sees, so there are enough to fill the largest
-        cluster. Any more would only be proposed before the results that should guide them.
+        Only queued trials start side by side, and they are all that an autoscaler sees, so there
+        are enough to fill it. Any more would be proposed before the results that should guide them.
         """
         return _room(self.largest, self.cpus, self.gpus) + 1 if self.largest else None
 
@@ -112,6 +112,9 @@ def connect(trials: int | None, say: Say = print) -> Placement:
             f"Running on the cluster {name}, which has {_count(len(live), 'node')} "
             f"with {_hardware(live)}{growth}."
         )
+    config = cluster.config if cluster else None
+    if not cluster or (config and config.own_machines and len(live) >= config.fewest_nodes):
+        largest = tuple(live)
     cpus, gpus = plan_trial(largest or live, trials)
     home = ray.get_runtime_context().get_node_id()
     return Placement(description, home, cpus, gpus, bool(cluster), largest)

@@ -45,7 +45,11 @@ def two_cards():
 def test_a_local_run_says_so_and_how_to_use_a_cluster(two_cards):
     assert two_cards.description.startswith("Running locally, on 20 CPU cores and 2 GPUs.")
     assert "--cluster cluster.yaml" in two_cards.description
-    assert two_cards.most_trials is None
+
+
+def test_one_machine_starts_all_its_trials_at_once(two_cards):
+    assert two_cards.pending_trials == 2 * 2 + 1
+    assert replace(two_cards, gpus=0).pending_trials == 20 + 1
 
 
 @pytest.mark.parametrize("fitting", [1, 3, 6, 7])
