@@ -5,6 +5,7 @@ import math
 import os
 import time
 from contextlib import AbstractContextManager
+from pathlib import Path
 from typing import Any
 from unittest.mock import patch
 
@@ -61,7 +62,8 @@ class Recorder(tune.Callback):
             self._end(record, "stopped", "other trials were more promising")
 
     def on_trial_error(self, trial: Trial, **info: Any) -> None:  # type: ignore[override]
-        lines = str(trial.get_error()).strip().splitlines()
+        # `get_error` looks in storage, which Tune hasn't copied this file to yet.
+        lines = Path(trial.error_file).read_text().strip().splitlines()
         cause = "out of memory" if "memory" in str(lines) else lines[-1]
         record = self._journal.trials[trial.config["number"]]
         self._end(record, "failed", f"its process died {RESTARTS + 1} times: {cause}")

@@ -112,5 +112,7 @@ def test_other_choices_run_and_extend(tmp_path, shapes, options):
         arguments = ["--data", shapes, "--out", "out", "--trials", trials, "--max-epochs", 5]
         Run(tmp_path, "sweep", *arguments, *options.split()).finish()
     result = result_of(tmp_path / "out")
-    assert len({json.dumps(trial["config"]) for trial in result["trials"]}) == 6
+    configs = [json.dumps(trial["config"]) for trial in result["trials"]]
+    # As published, the best hawk's hard besiege lands where it already is.
+    assert len(configs if "--as-published" in options else set(configs)) == 6
     assert result["scores"]["test"]["CIDEr"] > 1
