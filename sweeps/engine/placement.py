@@ -98,23 +98,22 @@ def connect(trials: int | None, say: Say = print) -> Placement:
         _join(cluster, say)
     else:
         start_local_ray()
-    live = _live_nodes()
-    largest = cluster.config.largest if cluster and cluster.config else ()
+    live, config = _live_nodes(), cluster.config if cluster else None
+    grown = config.largest if config else ()
     if not cluster:
         description = (
             f"Running locally, on {_hardware(live)}. "
             "For a cluster, add --cluster cluster.yaml or set CAPTUNE_CLUSTER."
         )
     else:
-        name = cluster.config.name if cluster.config else cluster.address
-        growth = f", and can grow to {_hardware(largest)}" if largest else ""
+        name = config.name if config else cluster.address
+        growth = f", and can grow to {_hardware(grown)}" if grown else ""
         description = (
             f"Running on the cluster {name}, which has {_count(len(live), 'node')} "
             f"with {_hardware(live)}{growth}."
         )
-    config = cluster.config if cluster else None
-    if not cluster or (config and config.own_machines and len(live) >= config.fewest_nodes):
-        largest = tuple(live)
+    complete = not cluster or (config and config.own_machines and len(live) >= config.fewest_nodes)
+    largest = tuple(live) if complete else grown
     cpus, gpus = plan_trial(largest or live, trials)
     home = ray.get_runtime_context().get_node_id()
     return Placement(description, home, cpus, gpus, bool(cluster), largest)
