@@ -1,6 +1,7 @@
 import pickle
 from dataclasses import replace
 
+import huggingface_hub
 import numpy as np
 import pytest
 import timm
@@ -80,6 +81,19 @@ def test_a_failed_download_is_an_error_not_random_weights(monkeypatch, tmp_path)
         load_encoder("resnet18")
     with pytest.raises(UserError, match="no encoder called 'efficientnet-b99'"):
         load_encoder("efficientnet-b99")
+
+
+@pytest.mark.parametrize("name", ["efficientnet-b0", "clip-vit-b32", "resnet18"])
+def test_weights_that_are_cached_load_without_the_network(monkeypatch, name):
+    first, requests = load_encoder(name), []
+
+    def refuse(client, request, **options):
+        requests.append(request.url)
+        raise OSError
+
+    monkeypatch.setattr(type(huggingface_hub.get_session()), "send", refuse)
+    assert load_encoder(name).fingerprint == first.fingerprint
+    assert requests == []
 
 
 def test_the_cache_key_follows_weights_and_preprocessing(resnet):

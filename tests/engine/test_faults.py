@@ -1,18 +1,20 @@
 """Real sweeps, in real processes, with things going wrong."""
 
 import contextlib
-import ipaddress
 import random
 import subprocess
 import time
 from collections import Counter
+from ipaddress import ip_address
 
 import psutil
 import pytest
 from mlflow import MlflowClient
 
+from sweeps.engine import Sweep
 from tests.running import BIN, Run, events, result_of
 from trainables import Captioner
+from trainables.encoders.catalogue import load_encoder
 
 SCRIPT = """
 from ray import tune
@@ -59,6 +61,7 @@ def test_the_same_command_finishes_a_sweep_stopped_at_each_stage(tmp_path, shape
 
 
 def test_a_trial_survives_its_worker_and_gives_the_same_captions(tmp_path, shapes):
+    load_encoder(Sweep.encoder)  # downloading it is a sweep's only call to the outside
     one_trial = {"trials": 1, "epochs": 12}
     calm = Run(tmp_path, "sweep", *arguments(shapes, **one_trial, out="calm"))
     run = Run(tmp_path, "sweep", *arguments(shapes, **one_trial)).until("Trial 0, epoch 2:")
@@ -75,7 +78,8 @@ def test_a_trial_survives_its_worker_and_gives_the_same_captions(tmp_path, shape
 
     assert killed == 1
     assert addresses
-    assert all(ipaddress.ip_address(a.removeprefix("::ffff:")).is_loopback for a in addresses)
+    outside = [a for a in addresses if not ip_address(a.removeprefix("::ffff:")).is_loopback]
+    assert outside == []
     ours, theirs = (tmp_path / out for out in ("out", "calm"))
     for name in ("test_captions.json", "model/network-0.safetensors"):
         assert (ours / name).read_bytes() == (theirs / name).read_bytes()

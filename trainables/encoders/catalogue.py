@@ -17,6 +17,8 @@ TIMM_NAMES = {
 }
 # It was trained on close crops at 224, so it sees the subjects of a whole photo better enlarged.
 IMAGE_SIZES = {"efficientnet_b0.ra_in1k": 320}
+# Its repository lacks the file that timm asks for.
+CLIP_WEIGHTS = ("timm/vit_base_patch32_clip_224.openai", "open_clip_model.safetensors")
 
 
 def load_encoder(name: str, weights: Path | None = None) -> Encoder:
@@ -36,19 +38,12 @@ def load_encoder(name: str, weights: Path | None = None) -> Encoder:
     if weights and not weights.is_file():
         raise UserError(f"The encoder's weights, {weights}, don't exist.")
     try:
-        if name == "clip-vit-b32" and not weights:
-            # Its repository lacks the file that timm asks for.
-            repository = "timm/vit_base_patch32_clip_224.openai"
-            weights = Path(
-                huggingface_hub.hf_hub_download(repository, "open_clip_model.safetensors")
-            )
+        file = weights or _published_weights(timm_name)
         network = timm.create_model(
             timm_name,
             pretrained=True,
             num_classes=0,
-            pretrained_cfg_overlay={"file": str(weights), "custom_load": False}
-            if weights
-            else None,
+            pretrained_cfg_overlay={"file": str(file), "custom_load": False} if file else None,
         )
     except Exception as error:  # the hub, the network and each file format raise their own kinds
         reason = str(error).strip().partition("\n")[0]
@@ -62,6 +57,24 @@ def load_encoder(name: str, weights: Path | None = None) -> Encoder:
     size = IMAGE_SIZES.get(timm_name, settings["input_size"][-1])
     spec = EncoderSpec(timm_name, size, settings["mean"], settings["std"])
     return Encoder(spec, dict(network.state_dict()))
+
+
+def _published_weights(timm_name: str) -> str | None:
+    """A file in Hugging Face's cache, or None for timm to fetch one.
+
+    Given no file, timm calls the hub on every run, and takes new weights if they have changed.
+    """
+    if timm_name == TIMM_NAMES["clip-vit-b32"]:
+        return _cached(*CLIP_WEIGHTS) or huggingface_hub.hf_hub_download(*CLIP_WEIGHTS)
+    source = timm.get_pretrained_cfg(timm_name)
+    if source and source.hf_hub_id and not source.hf_hub_filename:
+        return _cached(source.hf_hub_id, "model.safetensors")
+    return None
+
+
+def _cached(repository: str, name: str) -> str | None:
+    found = huggingface_hub.try_to_load_from_cache(repository, name)
+    return found if isinstance(found, str) else None
 
 
 def _architecture_of(weights: Path) -> str:
