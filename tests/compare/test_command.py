@@ -9,6 +9,7 @@ from sweeps.engine.compare import run
 from sweeps.engine.compare.tables import FILES
 from tests.running import events
 from trainables.errors import UserError
+from trainables.training.trial import Workbench
 
 SMALL = (
     "--encoder efficientnet-b0 --seeds 2 --max-epochs 1 --configurations 3 --slice-images 16 "
@@ -76,10 +77,12 @@ def test_the_tables_hold_every_row_and_agree(out):
             assert float(gap["p"]) <= float(gap["p_holm"]) <= 1
 
 
-def test_discarded_weights_are_trained_again_to_the_same_tables(data, out, tmp_path):
+def test_discarded_weights_are_trained_again_to_the_same_tables(data, out, tmp_path, monkeypatch):
     assert not (out / "checkpoints").exists()
     copy = shutil.copytree(out, tmp_path / "copy", ignore=shutil.ignore_patterns(*FILES))
-    next((copy / "scores").glob("configuration-*")).unlink()
+    next((copy / "scores").glob("*-epoch-2.npy")).unlink()
+    # On another machine, which rounds differently, that epoch may no longer be the best.
+    monkeypatch.setattr(Workbench, "validate", lambda *_: {"val_cider": 0.0})
     invoke(data, copy)
     assert events(copy, "done") == events(out, "done")
     assert all((copy / name).read_text() == (out / name).read_text() for name in FILES)

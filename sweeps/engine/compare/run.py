@@ -4,7 +4,7 @@ import shutil
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import asdict, replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from sweeps.engine.compare import tables
 from sweeps.engine.compare.replay import METHODS, Table, replay
 from sweeps.engine.compare.statistics import sizes
 from sweeps.engine.compare.study import Study
-from sweeps.engine.compare.training import TestSplit, best_epoch, score_on_test, train
+from sweeps.engine.compare.training import Run, TestSplit, best_epoch, score_on_test, train
 from sweeps.engine.compare.workers import Workers, local_workers
 from sweeps.engine.journal import Journal
 from sweeps.engine.progress import Terminal
@@ -28,13 +28,6 @@ from trainables.training.job import Job, prepare_job
 from trainables.training.settings import Settings
 
 SLICE_VALIDATION_IMAGES = 200
-
-
-class _Run(NamedTuple):
-    job: Job
-    settings: Settings
-    seed: int
-    replayed: bool = False
 
 
 def run_comparison(study: Study) -> None:
@@ -94,7 +87,7 @@ class _Work:
 
     def __init__(self, journal: Journal, workers: Workers, terminal: Terminal) -> None:
         self._journal, self._workers, self._terminal = journal, workers, terminal
-        self._runs: dict[str, _Run] = {}
+        self._runs: dict[str, Run] = {}
         self._curves: dict[str, list[float]] = {}
 
     def journalled(
@@ -106,8 +99,8 @@ class _Work:
             done[name] = self._journal.events[-1]
         return {name: done[name] for name in calls}
 
-    def train(self, title: str, runs: dict[str, _Run]) -> dict[str, list[float]]:
-        calls = {name: (run.job, name, *run[1:]) for name, run in runs.items()}
+    def train(self, title: str, runs: dict[str, Run]) -> dict[str, list[float]]:
+        calls = {name: (run, name) for name, run in runs.items()}
         curves = {name: e["curve"] for name, e in self.journalled(title, train, calls).items()}
         self._runs |= runs
         self._curves |= curves
@@ -121,15 +114,11 @@ class _Work:
         def file(network: tuple[str, int]) -> Path:
             return self._journal.path.with_name("scores") / "{}-epoch-{}.npy".format(*network)
 
-        calls = {n: (self._runs[n[0]].job, *n, test) for row in rows.values() for n in row}
+        calls = {n: (self._runs[n[0]], *n, test) for row in rows.values() for n in row}
         title = "Captioning the test images"
         for network, sample in self._missing(
             title, score_on_test, calls, lambda network: file(network).exists()
         ):
-            if sample is None:  # its weights were deleted, and training repeats exactly
-                run = self._runs[network[0]]
-                train(run.job, network[0], *run[1:])
-                sample = score_on_test(*calls[network])
             with replacing(file(network)) as scratch, scratch.open("wb") as stream:
                 np.save(stream, sample)
         return {
@@ -159,12 +148,12 @@ class _Work:
 
 def _search(study: Study, table: Table, job: Job, work: _Work) -> dict[str, list[tuple[str, int]]]:
     recorded = {
-        f"configuration-{index}": _Run(job, Settings(**config), index, replayed=True)
+        f"configuration-{index}": Run(job, Settings(**config), index, replayed=True)
         for index, config in enumerate(table.configs)
     }
     # Fresh seeds, so that this row doesn't share the luck of the table's first.
     untuned = {
-        f"untuned-{seed}": _Run(job, Settings(**table.first), 2**20 + seed)
+        f"untuned-{seed}": Run(job, Settings(**table.first), 2**20 + seed)
         for seed in range(study.seeds)
     }
     curves = work.train("Recording learning curves", recorded | untuned)
@@ -187,7 +176,7 @@ def _train_decoders(
         return f"{decoder}-{settings.epochs}-epochs-seed-{seed}"
 
     seeds = range(study.seeds)
-    runs = {name(d, seed): _Run(job, settings, seed) for seed in seeds for d, job in jobs.items()}
+    runs = {name(d, seed): Run(job, settings, seed) for seed in seeds for d, job in jobs.items()}
     curves = work.train("Training decoders", runs)
     return {
         tables.decoder_label(d): [(name(d, s), best_epoch(curves[name(d, s)])) for s in seeds]

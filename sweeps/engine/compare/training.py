@@ -14,7 +14,6 @@ from trainables.decoding.search import beam_captions
 from trainables.encoders.cache import CachedFeatures
 from trainables.hardware import best_device, mixed_precision
 from trainables.metrics.scores import score_captions
-from trainables.models.network import Architecture, CaptionNetwork
 from trainables.training.checkpoints import Checkpoint, CheckpointStore
 from trainables.training.examples import as_input, in_batches
 from trainables.training.job import Job
@@ -29,24 +28,34 @@ class TestSplit(NamedTuple):
     references: Sequence[Sequence[str]]
 
 
-def train(job: Job, name: str, settings: Settings, seed: int, keep_all: bool) -> dict[str, Any]:
+class Run(NamedTuple):
+    job: Job
+    settings: Settings
+    seed: int
+    replayed: bool = False
+
+    def trainer(self, bench: Workbench) -> Trainer:
+        job, settings, seed, _ = self
+        examples, tokens = bench.examples(job.train, 0), len(job.vocabulary)
+        network = new_network(settings, job.decoder, tokens, examples, job.tops[0], seed)
+        return Trainer(network, examples, settings, seed)
+
+
+def train(run: Run, name: str) -> dict[str, Any]:
     """Returns the validation score after each epoch.
 
-    The weights of the best epoch are kept. With `keep_all`, so are those of every epoch that was
-    the best so far, since a search may stop the run at any of them.
+    The weights of the best epoch are kept. In a replayed run, so are those of every epoch that was
+    the best so far, since a search may stop it at any of them.
     """
-    start, bench = time.process_time(), Workbench(job)
-    examples, store = bench.examples(job.train, 0), _store(job, name)
-    network = new_network(settings, job.decoder, len(job.vocabulary), examples, job.tops[0], seed)
-    trainer = Trainer(network, examples, settings, seed)
+    start, bench = time.process_time(), Workbench(run.job)
+    trainer, store, settings = run.trainer(bench), _store(run.job, name), run.settings
     curve: list[float] = []
     for epoch in range(1, settings.epochs + 1):
         diverged = not math.isfinite(trainer.train(trainer.batches())["train_loss"])
         score = 0.0 if diverged else bench.validate(trainer.average)[METRIC]
         if score > max(curve, default=-1):
-            facts = {"architecture": asdict(network.architecture)}
-            store.save(epoch, "best", Checkpoint(trainer.average.state_dict(), facts))
-            if curve and not keep_all:
+            store.save(epoch, "best", Checkpoint(trainer.average.state_dict(), {}))
+            if curve and not run.replayed:
                 store.discard(best_epoch(curve), "best")
         curve.append(score)
     return {"config": asdict(settings), "curve": curve, "cpu_seconds": time.process_time() - start}
@@ -56,18 +65,19 @@ def best_epoch(curve: Sequence[float]) -> int:
     return 1 + int(np.argmax(curve))
 
 
-@torch.no_grad()
-def score_on_test(job: Job, name: str, epoch: int, test: TestSplit) -> Sample | None:
-    """Captions with validation's beam search. None if the weights are gone."""
-    checkpoint, device = _store(job, name).load(epoch, "best"), best_device()
-    if checkpoint is None:
-        return None
-    network = CaptionNetwork(Architecture(**checkpoint.facts["architecture"]), job.tops[0])
-    network.load_state_dict(checkpoint.tensors)
-    network.to(device).eval()
+def score_on_test(run: Run, name: str, epoch: int, test: TestSplit) -> Sample:
+    """Captions with validation's beam search. Weights that were deleted are trained again."""
+    job, device = run.job, best_device()
+    trainer = run.trainer(Workbench(job))
+    network = trainer.average
+    if checkpoint := _store(job, name).load(epoch, "best"):
+        network.load_state_dict(checkpoint.tensors)
+    else:
+        while trainer.epoch < epoch:
+            trainer.train(trainer.batches())
     captions = []
     for rows in in_batches(np.arange(len(test.features)), IMAGES_AT_ONCE):
-        with mixed_precision(device):
+        with torch.no_grad(), mixed_precision(device):
             sight = network.look(as_input(torch.from_numpy(test.features[rows]).to(device)))
             longest = job.train.text.longest_draft
             captions += beam_captions(network, sight, job.vocabulary, longest, BEAMS)
