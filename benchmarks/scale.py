@@ -2,11 +2,14 @@
 
 python benchmarks/scale.py trials [--count 1000]
 python benchmarks/scale.py features [--images 6000 --images 113000]
+python benchmarks/scale.py captions MODEL PHOTOS... [--count 10000]
 """
 
 import contextlib
 import math
 import os
+import subprocess
+import sys
 import tempfile
 import time
 from itertools import islice
@@ -40,9 +43,9 @@ def scale():
     pass
 
 
-def own_megabytes():
+def own_megabytes(pid=None):
     """Without mapped files, which the system takes back when it needs the room."""
-    memory = psutil.Process().memory_info()
+    memory = psutil.Process(pid).memory_info()
     return (memory.rss - memory.shared) / 1e6
 
 
@@ -118,6 +121,24 @@ def features(sizes, steps):
             wall, cpu = spent * 1e6 / (5 * settings.batch_size * steps)
             size = images * values[0].nbytes / 1e9
             print(f"{images:6} {size:9.1f} {wall:13.0f} {cpu:12.0f} {own_megabytes():7.0f}")
+
+
+@scale.command()
+@click.argument("model")
+@click.argument("photos", nargs=-1, required=True)
+@click.option("--count", default=10_000)
+def captions(model, photos, count):
+    """Watches `captune caption` work through its first images."""
+    command = [Path(sys.executable).with_name("captune"), "caption", model, *photos]
+    print("images  ms each  own MB")
+    with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
+        tenth, start = count // 10, time.perf_counter()
+        for number, _ in enumerate(islice(process.stdout, count), start=1):
+            if number % tenth == 0:
+                before, start = start, time.perf_counter()
+                each = (start - before) * 1e3 / tenth
+                print(f"{number:6} {each:8.0f} {own_megabytes(process.pid):7.0f}", flush=True)
+        process.terminate()
 
 
 if __name__ == "__main__":
