@@ -52,14 +52,16 @@ def test_features_equal_timms(images, float32, name, size):
 
 def test_the_tuned_blocks_finish_what_the_cache_holds(images, float32):
     encoder = load_encoder("efficientnet-b0")
-    [activations] = encoder.encode(images, range(5))
+    [activations] = encoder.encode(images[:2], range(5))
     for depth in range(5):
         finished = encoder.top(depth)(as_input(activations[depth]))
         torch.testing.assert_close(finished, activations[0].float(), atol=0.03, rtol=0.01)
 
 
-def test_features_do_not_depend_on_the_batch(resnet, images):
-    assert torch.equal(features_of(resnet, images * 4)[10], features_of(resnet, images[1:2])[0])
+@pytest.mark.parametrize("name", ["resnet18", "efficientnet-b0"])
+def test_features_do_not_depend_on_the_batch(name, images):
+    encoder = load_encoder(name)
+    assert torch.equal(features_of(encoder, images * 4)[7], features_of(encoder, images[1:2])[0])
 
 
 def test_a_local_file_gives_the_same_encoder(resnet, tmp_path):

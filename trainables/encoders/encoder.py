@@ -18,6 +18,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from trainables.encoders.efficientnet import efficientnet_b0
+from trainables.encoders.fused import fuse
 from trainables.hardware import best_device, fast_dtype, to_device
 from trainables.models.attention import GRID
 
@@ -89,6 +90,11 @@ class Encoder:
         """Whether its last blocks can be trained."""
         return self.spec.architecture.partition(".")[0] == "efficientnet_b0"
 
+    @property
+    def batch_size(self) -> int:
+        """On a CPU, few enough that the activations stay in its cache."""
+        return 64 if best_device().type == "cuda" else 2 if self._fused else 8
+
     @cached_property
     def fingerprint(self) -> str:
         """Changes with the weights or the preprocessing."""
@@ -96,6 +102,12 @@ class Encoder:
         for name in sorted(self.weights):
             digest.update(self.weights[name].contiguous().numpy().tobytes())
         return digest.hexdigest()[:16]
+
+    @property
+    def _fused(self) -> bool:
+        device = best_device()
+        float32_cpu = device.type == "cpu" and fast_dtype(device) == torch.float32
+        return self.tunable and float32_cpu and torch.backends.mkldnn.is_available()
 
     @cached_property
     def _stages(self) -> nn.Sequential:
@@ -112,7 +124,8 @@ class Encoder:
         stages = copy.deepcopy(self._stages).to(device)
         # EfficientNet's stem and first block stay in float32: they cause most of its rounding.
         stages[2 if self.tunable else 0 :].to(fast_dtype(device))
-        return stages.to(memory_format=torch.channels_last)
+        stages.to(memory_format=torch.channels_last)
+        return nn.Sequential(*map(fuse, stages)) if self._fused else stages
 
     def top(self, blocks: int) -> nn.Module:
         """A trainable copy of the last blocks: it finishes what `encode` gives at that depth."""
@@ -129,7 +142,7 @@ class Encoder:
 
         Depth 0 is the features. Depth n is the input of the last n blocks.
         """
-        size = 64 if best_device().type == "cuda" else 8  # few enough to stay in a CPU's cache
+        size = self.batch_size
         for batch in batched(map(self.pixels, images), size):
             # Kernels round by the batch's shape: with one shape, equal pixels give equal features.
             padded = np.stack(batch + batch[:1] * (size - len(batch)))
