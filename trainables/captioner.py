@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable, Iterator
+from itertools import batched
 from pathlib import Path
 
 import numpy as np
@@ -18,6 +19,8 @@ from trainables.models.batches import Captions, make_batch
 from trainables.training.examples import as_input
 
 Source = str | os.PathLike[str] | bytes | Image.Image
+
+IMAGES_AT_ONCE = 32  # so that the decoder's tiles are mostly full
 
 
 class Captioner:
@@ -37,7 +40,9 @@ class Captioner:
     def stream(self, images: Source | Iterable[Source]) -> Iterator[str]:
         """Like `caption`, reading only a few images ahead."""
         pictures = map(read_image, list_images(images))
-        for activations in self.encoder.encode(pictures, self.ensemble.depths):
+        depths, batches = self.ensemble.depths, -(-IMAGES_AT_ONCE // self.encoder.batch_size)
+        for group in batched(self.encoder.encode(pictures, depths), batches):
+            activations = {depth: torch.cat([batch[depth] for batch in group]) for depth in depths}
             yield from map(" ".join, self.ensemble.caption(activations))
 
     @torch.no_grad()

@@ -15,8 +15,8 @@ import torch
 
 from sweeps.engine.journal import Journal, TrialRecord
 from sweeps.engine.placement import Placement
-from trainables.decoding.consensus import Ballot, Decoding, Memory, Words, elect
-from trainables.decoding.ensemble import IMAGES_PER_ELECTION, Ensemble, drafts, in_elections
+from trainables.decoding.consensus import Ballot, Decoding, Memory, Words, drafts, elect
+from trainables.decoding.ensemble import IMAGES_PER_ELECTION, Ensemble, in_elections
 from trainables.encoders.distributed import fetch_features
 from trainables.metrics.cider import Cider
 from trainables.models.network import CaptionNetwork

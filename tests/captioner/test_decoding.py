@@ -3,8 +3,9 @@ import pytest
 import torch
 
 from benchmarks.plain import PlainNetwork
-from trainables.decoding.consensus import Ballot, Decoding, Memory, elect
+from trainables.decoding.consensus import Ballot, Decoding, Memory, drafts, elect
 from trainables.decoding.ensemble import Ensemble
+from trainables.decoding.prefixes import Prefixes, Tiles
 from trainables.decoding.search import Writer, beam_captions
 from trainables.vocabulary import END, SPECIAL_TOKENS, START, UNKNOWN, Vocabulary
 
@@ -31,7 +32,8 @@ def test_samples_follow_the_networks_distribution(untrained):
     sight = network.look(torch.randn(1, 17, 24))
     noise = ((torch.arange(draws) + 0.5) / draws).view(1, 1, draws)
     tokens = Writer(network, sight, 0, longest=1).samples(noise).tokens.flatten()
-    logits, _ = network.step(sight, 0, torch.tensor([[START]]), None)
+    tree = Prefixes(network, sight, 0, Tiles(1, 1))
+    _, [logits] = tree.extend(torch.tensor([0]), torch.tensor([START]), lambda x: (x,))
     expected = logits[0, UNKNOWN + 1 : len(VOCABULARY)].softmax(0)
     counts = torch.bincount(tokens, minlength=len(VOCABULARY))
     assert counts[: UNKNOWN + 1].sum() == 0
@@ -64,6 +66,27 @@ def test_a_caption_depends_on_its_image_alone(untrained):
     assert ensemble.caption({0: features[order]}) == [together[row] for row in order]
     assert ensemble.caption({0: features[11:12]}) == together[11:12]
     assert len(set(together)) > 10
+
+
+@pytest.mark.parametrize("kind", [{}, {"cell": "peephole"}, {"decoder": "cnn"}])
+def test_drafts_that_share_a_beginning_are_those_written_alone(untrained, kind):
+    network = untrained(len(VOCABULARY), **kind)
+    network.token_bias.data[[END, 10, 11]] = 7  # so that many begin alike, and end apart
+    sight, noise = network.look(torch.randn(5, 17, 24)), torch.rand(8, 5, 12)
+    writer = Writer(network, sight, 0, longest=8, steady=True)
+    together = writer.samples(noise).tokens
+    alone = [writer.samples(one).tokens for one in noise.split(1, dim=2)]
+    assert torch.equal(together, torch.cat(alone, dim=1))
+    assert len(together[0, :, 0].unique()) < 12
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+def test_every_draft_depends_on_its_image_alone(untrained, monkeypatch, dtype):
+    for module in ("trainables.hardware", "trainables.training.examples"):
+        monkeypatch.setattr(f"{module}.fast_dtype", lambda _: dtype)
+    network, features = untrained(len(VOCABULARY)), torch.randn(11, 17, 24).half()
+    together = drafts(network, features, VOCABULARY, Decoding(longest=6))
+    assert drafts(network, features[4:], VOCABULARY, Decoding(longest=6)) == together[4:]
 
 
 def test_consensus_takes_the_draft_that_most_agree_with_unless_it_stutters():

@@ -3,6 +3,7 @@ import pytest
 import torch
 
 from benchmarks.plain import PlainNetwork, collate
+from trainables.decoding.prefixes import Prefixes, Tiles
 from trainables.models.batches import Captions, make_batch, reverse
 from trainables.models.dropout import dropout
 from trainables.models.loss import cross_entropy
@@ -39,11 +40,9 @@ def test_writing_step_by_step_matches_training(untrained, kind):
     network, features, tokens = untrained(30, **kind), torch.randn(1, 17, 24), [5, 9, 7, 12, 6]
     expected = states_of(network, features, tokens) @ network.embedding.T + network.token_bias
     for direction in range(len(network.cores)):
-        state = None
+        tree = Prefixes(network, network.look(features), direction, Tiles(4, 4))
         for step, token in enumerate([START, *tokens[:: -1 if direction else 1]]):
-            logits, state = network.step(
-                network.look(features), direction, torch.tensor([[token]]), state
-            )
+            _, [logits] = tree.extend(torch.tensor([0]), torch.tensor([token]), lambda x: (x,))
             torch.testing.assert_close(logits[0], expected[direction, step], atol=1e-4, rtol=0)
 
 

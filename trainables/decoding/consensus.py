@@ -16,10 +16,12 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from trainables.decoding.prefixes import Tiles
 from trainables.decoding.search import Writer
-from trainables.hardware import mixed_precision
+from trainables.hardware import best_device, mixed_precision
 from trainables.metrics.cider import Cider, Rarity
-from trainables.models.network import CaptionNetwork
+from trainables.models.network import CaptionNetwork, Sight
+from trainables.training.examples import as_input
 from trainables.vocabulary import Sentence, Vocabulary
 
 Words = tuple[str, ...]
@@ -45,16 +47,18 @@ class Ballot(NamedTuple):
     votes: list[Words]
 
 
-def draft(
+def drafts(
     network: CaptionNetwork, activations: Tensor, vocabulary: Vocabulary, decoding: Decoding
 ) -> list[Ballot]:
+    """A ballot for each image's cached activations. Its neighbours can't affect it."""
+    device = best_device()
     # Self-critical training makes good candidates, but its samples no longer resemble people's.
     voting = not network.architecture.self_critical
     noise = _fixed_noise(decoding.longest, decoding.samples if voting else decoding.samples // 4)
-    noise = noise.to(activations.device).expand(-1, len(activations), -1)
+    noise = noise.to(device).expand(-1, len(activations), -1)
     ballots = [Ballot([], []) for _ in activations]
-    with torch.no_grad(), mixed_precision(activations.device):
-        sight = network.look(activations)
+    with torch.no_grad(), mixed_precision(device):
+        sight = _steady_look(network.to(device), activations.to(device))
         for direction in range(len(network.cores)):
             writer = Writer(network, sight, direction, decoding.longest, steady=True)
             beams = writer.beams(decoding.beams).sentences(vocabulary, direction)
@@ -64,6 +68,12 @@ def draft(
                 ballot.proposals.extend(its_beams)
                 (ballot.votes if voting else ballot.proposals).extend(its_samples)
     return ballots
+
+
+def _steady_look(network: CaptionNetwork, activations: Tensor) -> Sight:
+    size = 64 if activations.is_cuda else 8
+    images = torch.arange(len(activations), device=activations.device)
+    return Sight(*Tiles(size, size).map(lambda i: network.look(as_input(activations[i])), images))
 
 
 def _fixed_noise(steps: int, samples: int) -> Tensor:

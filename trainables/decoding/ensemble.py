@@ -7,27 +7,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from trainables.decoding.consensus import Ballot, Decoding, Memory, Words, draft, elect
-from trainables.hardware import best_device
+from trainables.decoding.consensus import Decoding, Memory, Words, drafts, elect
 from trainables.models.network import CaptionNetwork
-from trainables.training.examples import Rows, as_input, in_batches
+from trainables.training.examples import Rows, in_batches
 from trainables.vocabulary import Vocabulary
 
 IMAGES_PER_ELECTION = 64
-
-
-def drafts(
-    network: CaptionNetwork, activations: Tensor, vocabulary: Vocabulary, decoding: Decoding
-) -> list[Ballot]:
-    """Drafts in batches of one fixed shape, so that an image's neighbours can't affect it."""
-    device = best_device()
-    size = 64 if device.type == "cuda" else 8
-    ballots = []
-    for batch in activations.split(size):
-        padded = torch.cat([batch, batch[:1].expand(size - len(batch), *batch.shape[1:])])
-        cast = draft(network.to(device), as_input(padded.to(device)), vocabulary, decoding)
-        ballots += cast[: len(batch)]
-    return ballots
 
 
 def in_elections(activations: Mapping[int, Rows]) -> Iterator[dict[int, Tensor]]:

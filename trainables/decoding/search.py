@@ -7,11 +7,12 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from trainables.models.cores import State
+from trainables.decoding.prefixes import Prefixes, Tensors, Tiles
 from trainables.models.network import TOKEN_BLOCK, CaptionNetwork, Sight
 from trainables.vocabulary import END, PAD, START, UNKNOWN, Vocabulary
 
 NEVER = float("-inf")
+CPU_TILE, STEADY_TILE, GPU_TILE = 1024, 64, 2048  # rows
 
 
 class Drafts(NamedTuple):
@@ -27,29 +28,24 @@ class Drafts(NamedTuple):
         return [[vocabulary.decode(row) for row in rows] for rows in tokens.tolist()]
 
 
-class _Progress(NamedTuple):
-    """The images that are still being written."""
+class _Step(NamedTuple):
+    """Where each draft stands. Every tensor is [images, rows]."""
 
-    images: Tensor  # [images]: their places in the batch
-    latest: Tensor  # [images, rows]: the last token, which is END or PAD once a row is done
-    drafts: Drafts
-
-    @property
-    def ended(self) -> Tensor:
-        return (self.latest == END) | (self.latest == PAD)
+    number: int
+    prefixes: Tensor  # its row in the digest of the logits
+    ended: Tensor
+    log_chances: Tensor
 
 
-# From a step's number and logits [images, rows, outputs] to each new row's parent (None where it
-# is the same row), its token and its log-chance so far.
-_Choose = Callable[[int, Tensor, _Progress], tuple[Tensor | None, Tensor, Tensor]]
+# Gives each new draft's parent (None where it is the same row), token and log-chance so far.
+_Choose = Callable[[_Step, Tensors], tuple[Tensor | None, Tensor, Tensor]]
 
 
 @dataclass(frozen=True)
 class Writer:
     """Writes drafts in one direction. A draft that reaches `longest` tokens just stops there.
 
-    Kernels round differently for different shapes. With `steady`, finished images stay in the
-    batch, so an image's drafts can't depend on its neighbours; without, they leave, for speed.
+    With `steady`, an image's drafts can't depend on its neighbours, at some cost in speed.
     """
 
     network: CaptionNetwork
@@ -59,65 +55,64 @@ class Writer:
     steady: bool = False
 
     def beams(self, width: int) -> Drafts:
-        def choose(step: int, logits: Tensor, at: _Progress) -> tuple[Tensor, Tensor, Tensor]:
-            gains, tokens = _best(logits.log_softmax(-1), width)
-            gains = gains.float().masked_fill_(at.ended[..., None], NEVER)
-            gains[..., 0].masked_fill_(at.ended, 0)  # an ended beam goes on as itself, once
-            if not step:
+        def choose(step: _Step, best: Tensors) -> tuple[Tensor, Tensor, Tensor]:
+            gains, tokens = (part[step.prefixes] for part in best)
+            gains = gains.float().masked_fill_(step.ended[..., None], NEVER)
+            gains[..., 0].masked_fill_(step.ended, 0)  # an ended beam goes on as itself, once
+            if not step.number:
                 gains[:, 1:] = NEVER  # all beams start alike
-            totals, picks = (at.drafts.log_chances[..., None] + gains).flatten(1).topk(width)
-            tokens.masked_fill_(at.ended[..., None], PAD)
+            totals, picks = (step.log_chances[..., None] + gains).flatten(1).topk(width)
+            tokens.masked_fill_(step.ended[..., None], PAD)
             return picks // width, tokens.flatten(1).gather(1, picks), totals
 
-        return self._write(width, choose)
+        return self._write(width, lambda logits: _best(logits.log_softmax(-1), width), choose)
 
     def samples(self, noise: Tensor, temperature: float = 1.0) -> Drafts:
         """`noise` is uniform in [0, 1), [longest, images, rows], and decides every draw."""
 
-        def choose(step: int, logits: Tensor, at: _Progress) -> tuple[None, Tensor, Tensor]:
-            chances = (logits if temperature == 1 else logits.div_(temperature)).softmax(-1)
-            tokens = _draw(chances, noise[step, at.images])
-            return None, tokens.masked_fill_(at.ended, PAD), at.drafts.log_chances
+        def digest(logits: Tensor) -> Tensors:
+            blocks = _blocks((logits if temperature == 1 else logits.div_(temperature)).softmax(-1))
+            return blocks, blocks.sum(-2)
 
-        return self._write(noise.shape[2], choose)
+        def choose(step: _Step, chances: Tensors) -> tuple[None, Tensor, Tensor]:
+            tokens, going = torch.full_like(step.prefixes, PAD), ~step.ended
+            tokens[going] = _draw(chances, step.prefixes[going], noise[step.number][going])
+            return None, tokens, step.log_chances
+
+        return self._write(noise.shape[2], digest, choose)
+
+    @property
+    def _tiles(self) -> Tiles:
+        most = GPU_TILE if self.sight.summary.is_cuda else STEADY_TILE if self.steady else CPU_TILE
+        return Tiles(most if self.steady else 16, most)
 
     @torch.no_grad()
-    def _write(self, rows: int, choose: _Choose) -> Drafts:
-        sight, device = self.sight, self.sight.summary.device
-        count = len(sight.summary)
-        done = Drafts(
-            torch.full((count, rows, self.longest), PAD, device=device),
-            torch.zeros(count, rows, device=device),
-        )
-        at = _Progress(
-            torch.arange(count, device=device),
-            torch.full((count, rows), START, device=device),
-            Drafts(done.tokens.clone(), done.log_chances.clone()),
-        )
-        state: State | None = None
-        for step in range(self.longest):
-            logits, state = self.network.step(sight, self.direction, at.latest, state)
-            logits[:, [PAD, START, UNKNOWN] if step else [PAD, START, UNKNOWN, END]] = NEVER
-            logits[:, self.network.architecture.tokens :] = NEVER
-            parents, latest, totals = choose(step, logits.view(*at.latest.shape, -1), at)
-            tokens = at.drafts.tokens
-            if parents is not None:
-                sources = parents + rows * torch.arange(len(parents), device=device)[:, None]
-                state = tuple(part.index_select(0, sources.flatten()) for part in state)
-                tokens = tokens.flatten(0, 1).index_select(0, sources.flatten()).view_as(tokens)
-            tokens[..., step] = latest.masked_fill(latest == END, PAD)
-            at = _Progress(at.images, latest, Drafts(tokens, totals))
+    def _write(self, rows: int, digest: Callable[[Tensor], Tensors], choose: _Choose) -> Drafts:
+        count, device = len(self.sight.summary), self.sight.summary.device
+        tree = Prefixes(self.network, self.sight, self.direction, self._tiles)
+        images = torch.arange(count, device=device)[:, None]
+        prefixes = images.repeat(1, rows)
+        latest = torch.full_like(prefixes, START)
+        tokens = torch.full((count, rows, self.longest), PAD, device=device)
+        totals = torch.zeros(count, rows, device=device)
 
-            busy = (~at.ended).any(1).nonzero()[:, 0]
-            if not len(busy):
+        def allowed(logits: Tensor) -> Tensors:
+            logits[:, [PAD, START, UNKNOWN] if number else [PAD, START, UNKNOWN, END]] = NEVER
+            logits[:, self.network.architecture.tokens :] = NEVER
+            return digest(logits)
+
+        for number in range(self.longest):
+            ended = (latest == END) | (latest == PAD)
+            going = (~ended).nonzero(as_tuple=True)
+            if not len(going[0]):
                 break
-            if not self.steady and len(busy) <= 0.85 * len(at.images):
-                done.tokens[at.images], done.log_chances[at.images] = at.drafts
-                at = _Progress(at.images[busy], latest[busy], Drafts(tokens[busy], totals[busy]))
-                sight = sight.select(busy)
-                state = tuple(part.unflatten(0, (-1, rows))[busy].flatten(0, 1) for part in state)
-        done.tokens[at.images], done.log_chances[at.images] = at.drafts
-        return done
+            numbers, digested = tree.extend(prefixes[going], latest[going], allowed)
+            prefixes = torch.zeros_like(prefixes).index_put_(going, numbers)
+            parents, latest, totals = choose(_Step(number, prefixes, ended, totals), digested)
+            if parents is not None:
+                prefixes, tokens = prefixes[images, parents], tokens[images, parents]
+            tokens[..., number] = latest.masked_fill(latest == END, PAD)
+        return Drafts(tokens, totals)
 
 
 def beam_captions(
@@ -137,28 +132,25 @@ def _blocks(values: Tensor) -> Tensor:
     return values.unflatten(-1, (-1, TOKEN_BLOCK))
 
 
-def _columns(blocks: Tensor, columns: Tensor) -> Tensor:
-    return blocks.gather(-1, columns[..., None, :].expand(*blocks.shape[:-1], -1))
-
-
 def _best(values: Tensor, count: int) -> tuple[Tensor, Tensor]:
     """`topk`, quicker: the best tokens can only lie in the columns with the best maxima."""
     blocks = _blocks(values)
     columns = blocks.amax(-2).topk(count).indices
-    best, places = _columns(blocks, columns).flatten(-2).topk(count)
+    contenders = blocks.gather(-1, columns[:, None].expand(-1, blocks.shape[1], -1))
+    best, places = contenders.flatten(-2).topk(count)
     return best, places // count * TOKEN_BLOCK + columns.gather(-1, places % count)
 
 
-def _draw(chances: Tensor, noise: Tensor) -> Tensor:
+def _draw(chances: Tensors, rows: Tensor, noise: Tensor) -> Tensor:
     """Draws a column by its total, then a token in it, which is quicker than one long sum."""
 
     def invert(weights: Tensor, share: Tensor) -> tuple[Tensor, Tensor]:
-        running = weights.cumsum(-1)
-        point = share.clamp(1e-6, 1 - 1e-6) * running[..., -1:]
+        running = weights.double().cumsum(-1)  # a GPU's rounding varies with the batch
+        point = share.clamp(1e-6, 1 - 1e-6) * running[:, -1:]
         index = torch.searchsorted(running, point).clamp_max_(weights.shape[-1] - 1)
         return index, (running.gather(-1, index) - point) / weights.gather(-1, index)
 
-    blocks = _blocks(chances)
-    column, rest = invert(blocks.sum(-2).float(), noise[..., None])
-    row, _ = invert(_columns(blocks, column)[..., 0].float(), rest)
-    return (row * TOKEN_BLOCK + column)[..., 0]
+    blocks, column_totals = chances
+    column, rest = invert(column_totals[rows], noise[:, None])
+    block, _ = invert(blocks[rows, :, column[:, 0]], rest)
+    return (block * TOKEN_BLOCK + column)[:, 0]

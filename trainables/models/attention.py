@@ -2,6 +2,7 @@
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional as F
 
 GRID = 4  # cells along each side
 HEADS = 4
@@ -22,16 +23,30 @@ class GridAttention(nn.Module):
         self.output = nn.Parameter(torch.randn(HEADS, head_width, width) * width**-0.5)
 
     def prepare(self, cells: Tensor) -> tuple[Tensor, Tensor]:
-        """[images, cells, width] to keys and values, each [images, heads × cells, width]."""
+        """[images, cells, width] to a `Sight`'s keys and values."""
         keys, values = self.key_and_value(cells).unflatten(-1, (2, HEADS, -1)).unbind(2)
-        keys = torch.einsum("ichd,hdw->ihcw", keys * keys.shape[-1] ** -0.5, self.query)
+        keys = torch.einsum("hdw,ichd->iwhc", self.query, keys * keys.shape[-1] ** -0.5)
         values = torch.einsum("ichd,hdw->ihcw", values, self.output)
-        return keys.flatten(1, 2), values.flatten(1, 2)
+        return keys.flatten(2), values.flatten(1, 2)
 
     @staticmethod
     def weights(words: Tensor, keys: Tensor) -> Tensor:
         """[images, words, width] to [images, words, heads, cells]."""
-        return (words @ keys.transpose(1, 2)).unflatten(-1, (HEADS, -1)).softmax(-1)
+        return (words @ keys).unflatten(-1, (HEADS, -1)).softmax(-1)
 
     def forward(self, words: Tensor, keys: Tensor, values: Tensor) -> Tensor:
         return self.weights(words, keys).flatten(2) @ values
+
+    @staticmethod
+    def attend(words: Tensor, images: Tensor, keys: Tensor, values: Tensor) -> Tensor:
+        """`forward` for decoding, where each of `words`, [rows, width], names its image."""
+        scores = _weighted_rows(keys, images, words).unflatten(-1, (HEADS, -1))
+        return _weighted_rows(values, images, scores.softmax(-1).flatten(1))
+
+
+def _weighted_rows(tables: Tensor, images: Tensor, weights: Tensor) -> Tensor:
+    """Sums the rows of each image's table, with no padding, and alike in any batch."""
+    size = tables.shape[1]
+    rows = size * images.int()[:, None] + torch.arange(size, device=images.device).int()
+    weights = weights.to(tables.dtype)
+    return F.embedding_bag(rows, tables.flatten(0, 1), mode="sum", per_sample_weights=weights)

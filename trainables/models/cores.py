@@ -8,12 +8,26 @@ State = tuple[Tensor, ...]  # each has one row for each sequence
 
 
 class Core(nn.Module):
+    """A step has three parts, so that decoding can share the first two between sequences."""
+
     def start(self, rows: Tensor) -> State:
         """The state before the first step, for inputs like `rows`, [sequences, width]."""
         return torch.zeros_like(rows), torch.zeros_like(rows)
 
-    def step(self, x: Tensor, state: State) -> tuple[Tensor, State]:
+    def read(self, x: Tensor) -> Tensor:
+        """What a step takes from its input: a linear map, with no bias."""
+        return x
+
+    def recall(self, state: State) -> State:
+        """What a step takes from the one before."""
+        return state
+
+    def join(self, read: Tensor, recalled: State) -> tuple[Tensor, State]:
+        """The step's output and state."""
         raise NotImplementedError
+
+    def step(self, x: Tensor, state: State) -> tuple[Tensor, State]:
+        return self.join(self.read(x), self.recall(state))
 
     def forward(self, inputs: Tensor) -> Tensor:
         """All steps at once: [steps, sequences, width] to the same."""
@@ -29,9 +43,19 @@ class LSTM(Core):
         super().__init__()
         self.lstm = nn.LSTM(width, width)
 
-    def step(self, x: Tensor, state: State) -> tuple[Tensor, State]:
-        _, (hidden, cell) = self.lstm(x[None], (state[0][None], state[1][None]))
-        return hidden[0], (hidden[0], cell[0])
+    def read(self, x: Tensor) -> Tensor:
+        return F.linear(x, self.lstm.all_weights[0][0])
+
+    def recall(self, state: State) -> State:
+        (hidden, cell), (_, weight, input_bias, hidden_bias) = state, self.lstm.all_weights[0]
+        return F.linear(hidden, weight, input_bias + hidden_bias), cell
+
+    def join(self, read: Tensor, recalled: State) -> tuple[Tensor, State]:
+        gates, cell = recalled
+        admit, forget, new, emit = (read + gates).float().chunk(4, dim=1)
+        cell = (forget.sigmoid() * cell).addcmul_(admit.sigmoid(), _tanh(new))
+        hidden = (emit.sigmoid() * _tanh(cell)).to(read.dtype)
+        return hidden, (hidden, cell)
 
     def forward(self, inputs: Tensor) -> Tensor:
         if not inputs.is_cuda:
@@ -52,9 +76,16 @@ class PeepholeLSTM(Core):
         self.projection = nn.Linear(width, width, bias=False)
         nn.init.eye_(self.projection.weight)  # so it starts out as a plain LSTM
 
-    def step(self, x: Tensor, state: State) -> tuple[Tensor, State]:
+    def read(self, x: Tensor) -> Tensor:
+        return F.linear(x, self.from_input.weight)
+
+    def recall(self, state: State) -> State:
         hidden, cell = state
-        admit, forget, new, emit = (self.from_input(x) + self.from_hidden(hidden)).chunk(4, dim=1)
+        return F.linear(hidden, self.from_hidden.weight, self.from_input.bias), cell
+
+    def join(self, read: Tensor, recalled: State) -> tuple[Tensor, State]:
+        gates, cell = recalled
+        admit, forget, new, emit = (read + gates).chunk(4, dim=1)
         peep = self.peepholes.to(new.dtype)
         cell = (forget + peep[1] * cell).sigmoid() * cell + (
             admit + peep[0] * cell
@@ -78,9 +109,9 @@ class CausalConvolutions(Core):
     def start(self, rows: Tensor) -> State:
         return (rows.new_zeros(len(rows), (self.KERNEL - 1) * rows.shape[1]),) * self.LAYERS
 
-    def step(self, x: Tensor, state: State) -> tuple[Tensor, State]:
-        recent = []
-        for layer, earlier in zip(self.layers, state, strict=True):
+    def join(self, read: Tensor, recalled: State) -> tuple[Tensor, State]:
+        x, recent = read, []
+        for layer, earlier in zip(self.layers, recalled, strict=True):
             window = torch.cat([earlier, x], dim=1)
             recent.append(window[:, x.shape[1] :])
             x = self._add(x, layer(window))
@@ -96,3 +127,8 @@ class CausalConvolutions(Core):
     @staticmethod
     def _add(x: Tensor, gates: Tensor) -> Tensor:
         return (x + F.glu(gates)) * 0.5**0.5
+
+
+def _tanh(x: Tensor) -> Tensor:
+    """On a CPU, torch's own takes three times as long as a sigmoid."""
+    return 2 * (2 * x).sigmoid_() - 1

@@ -13,7 +13,7 @@ from torch.nn import functional as F
 
 from trainables.models.attention import GRID, GridAttention
 from trainables.models.batches import Batch
-from trainables.models.cores import LSTM, CausalConvolutions, Core, PeepholeLSTM, State
+from trainables.models.cores import LSTM, CausalConvolutions, Core, PeepholeLSTM
 from trainables.models.decoders import DECODERS
 from trainables.models.dropout import dropout
 
@@ -38,11 +38,8 @@ class Sight(NamedTuple):
     """What the network takes from some images, before it writes a word."""
 
     summary: Tensor  # [images, width]
-    keys: Tensor  # [images, heads × cells, width]
-    values: Tensor
-
-    def select(self, images: Tensor) -> "Sight":
-        return Sight(*(part.index_select(0, images) for part in self))
+    keys: Tensor  # [images, width, heads × cells]
+    values: Tensor  # [images, heads × cells, width]
 
 
 class CaptionNetwork(nn.Module):
@@ -85,7 +82,7 @@ class CaptionNetwork(nn.Module):
     def look(self, activations: Tensor) -> Sight:
         features = self._pool(self.top(activations))
         mean, scale = self.feature_mean.to(features.dtype), self.feature_scale.to(features.dtype)
-        features = self._drop((features - mean) * scale)
+        features = self._drop((features - mean).mul_(scale))
         cells = self.read_cells(features[:, 1:].contiguous())
         cells = F.gelu(cells) + self.cell_positions.to(cells.dtype)
         cells = F.layer_norm(cells, cells.shape[-1:])
@@ -102,7 +99,7 @@ class CaptionNetwork(nn.Module):
     def read(self, sight: Sight, batch: Batch) -> Tensor:
         """The cores' outputs at every position of every bucket, [positions, width]."""
         tokens = torch.cat([bucket.inputs.flatten() for bucket in batch.buckets])
-        embedded = self._drop(self._embed(tokens, sight.summary.dtype))
+        embedded = self._drop(self.embed(tokens, sight.summary.dtype))
         outputs = []
         sizes = [bucket.inputs.numel() for bucket in batch.buckets]
         for bucket, words in zip(batch.buckets, embedded.split(sizes), strict=True):
@@ -111,24 +108,19 @@ class CaptionNetwork(nn.Module):
             outputs.append(self.cores[bucket.direction](inputs).flatten(0, 1))
         return torch.cat(outputs)
 
-    def step(
-        self, sight: Sight, direction: int, tokens: Tensor, state: State | None
-    ) -> tuple[Tensor, State]:
-        """Reads `tokens`, [images, rows], and gives the next logits, [images × rows, outputs]."""
-        core: Core = self.cores[direction]  # type: ignore[assignment]
-        inputs = (self._embed(tokens, sight.summary.dtype) + sight.summary[:, None]).flatten(0, 1)
-        hidden, state = core.step(inputs, state or core.start(inputs))
-        seen = self.attention(hidden.view(*tokens.shape, -1), sight.keys, sight.values)
-        logits = F.linear(self._combine(hidden, seen.flatten(0, 1)), self.embedding)
-        return logits.add_(self.token_bias.to(logits.dtype)), state  # quicker than within `linear`
+    def embed(self, tokens: Tensor, dtype: torch.dtype) -> Tensor:
+        return F.embedding(tokens, self.embedding).to(dtype) * self.embedding.shape[1] ** 0.5
+
+    def logits(self, sight: Sight, hidden: Tensor, images: Tensor) -> Tensor:
+        """From a core's outputs, and whose image each is, to [rows, outputs]."""
+        seen = self.attention.attend(hidden, images, sight.keys, sight.values)
+        logits = F.linear(self._combine(hidden, seen), self.embedding)
+        return logits.add_(self.token_bias.to(logits.dtype))  # quicker than within `linear`
 
     def _pool(self, features: Tensor) -> Tensor:
         if self.architecture.pooling == "mean":
             return features
         return torch.cat([features[:, 1:].amax(1, keepdim=True), features[:, 1:]], dim=1)
-
-    def _embed(self, tokens: Tensor, dtype: torch.dtype) -> Tensor:
-        return F.embedding(tokens, self.embedding).to(dtype) * self.embedding.shape[1] ** 0.5
 
     def _combine(self, hidden: Tensor, seen: Tensor) -> Tensor:
         return self._drop(self.norm(self.mix(hidden) + seen))
