@@ -15,7 +15,6 @@ from sweeps.engine.space import Config, possible_values
 from trainables.encoders.distributed import fetch_features
 from trainables.training.job import Job
 from trainables.training.settings import Settings
-from trainables.training.trainer import Trainer, new_network
 from trainables.training.trial import Workbench
 
 MOST_TRIALS = 8  # on one card: they only take turns on it, so more would gain nothing
@@ -73,10 +72,7 @@ def largest_settings(space: Config) -> list[Settings]:
 
 def rehearse(bench: Workbench, settings: Settings) -> None:
     """A few steps on the images with the most text, and a validation."""
-    job, depth = bench.job, settings.tuned_blocks
-    examples, text = bench.examples(job.train, depth), job.train.text
-    network = new_network(settings, job.decoder, len(job.vocabulary), examples, job.tops[depth], 0)
-    trainer = Trainer(network, examples, settings, 0)
+    trainer, text = bench.trainer(settings, seed=0), bench.job.train.text
     wordiest = np.argsort(np.diff(text.caption_starts[text.image_starts]))[-settings.batch_size :]
     trainer.train([wordiest] * STEPS)
     bench.validate(trainer.average)

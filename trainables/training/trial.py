@@ -43,6 +43,13 @@ class Workbench:
             self._examples[key] = Examples(part.activations[depth], part.text, best_device())
         return self._examples[key]
 
+    def trainer(self, settings: Settings, seed: int) -> Trainer:
+        """A new network's."""
+        job, depth = self.job, settings.tuned_blocks
+        examples, tokens = self.examples(job.train, depth), len(job.vocabulary)
+        network = new_network(settings, job.decoder, tokens, examples, job.tops[depth], seed)
+        return Trainer(network, examples, settings, seed)
+
     def validate(self, network: CaptionNetwork) -> Report:
         depth = network.architecture.tuned_blocks
         return self._validator(network, self.examples(self.job.val, depth))
@@ -68,7 +75,7 @@ class Trial:
         """The average weights as they were at the best report, which came at `epoch`."""
         checkpoint = self.job.store.load(self.number, "best")
         if not checkpoint or checkpoint.facts["epoch"] < epoch:
-            trainer = self._new_trainer()
+            trainer = self.bench.trainer(self.settings, self._seed)
             while trainer.epoch < epoch:
                 trainer.train(trainer.batches(self.job.reports_per_epoch))
             checkpoint = self._save_best(trainer)
@@ -103,19 +110,11 @@ class Trial:
 
     @cached_property
     def _trainer(self) -> Trainer:
-        trainer = self._new_trainer()
+        trainer = self.bench.trainer(self.settings, self._seed)
         if checkpoint := self.job.store.load(self.number, "state"):
             trainer.restore(checkpoint.tensors)
             self._latest, self._best = checkpoint.facts["latest"], checkpoint.facts["best"]
         return trainer
-
-    def _new_trainer(self) -> Trainer:
-        job, depth = self.job, self.settings.tuned_blocks
-        examples = self.bench.examples(job.train, depth)
-        network = new_network(
-            self.settings, job.decoder, len(job.vocabulary), examples, job.tops[depth], self._seed
-        )
-        return Trainer(network, examples, self.settings, self._seed)
 
     def _train_to_report(self, trainer: Trainer, deadline: float) -> None:
         start = time.perf_counter()

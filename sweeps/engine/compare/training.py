@@ -18,7 +18,6 @@ from trainables.training.checkpoints import Checkpoint, CheckpointStore
 from trainables.training.examples import as_input, in_batches
 from trainables.training.job import Job
 from trainables.training.settings import METRIC, Settings
-from trainables.training.trainer import Trainer, new_network
 from trainables.training.trial import Workbench
 from trainables.training.validation import BEAMS, IMAGES_AT_ONCE
 
@@ -34,12 +33,6 @@ class Run(NamedTuple):
     seed: int
     replayed: bool = False
 
-    def trainer(self, bench: Workbench) -> Trainer:
-        job, settings, seed, _ = self
-        examples, tokens = bench.examples(job.train, 0), len(job.vocabulary)
-        network = new_network(settings, job.decoder, tokens, examples, job.tops[0], seed)
-        return Trainer(network, examples, settings, seed)
-
 
 def train(run: Run, name: str) -> dict[str, Any]:
     """Returns the validation score after each epoch.
@@ -48,7 +41,11 @@ def train(run: Run, name: str) -> dict[str, Any]:
     the best so far, since a search may stop it at any of them.
     """
     start, bench = time.process_time(), Workbench(run.job)
-    trainer, store, settings = run.trainer(bench), _store(run.job, name), run.settings
+    trainer, store, settings = (
+        bench.trainer(run.settings, run.seed),
+        _store(run.job, name),
+        run.settings,
+    )
     curve: list[float] = []
     for epoch in range(1, settings.epochs + 1):
         diverged = not math.isfinite(trainer.train(trainer.batches())["train_loss"])
@@ -68,7 +65,7 @@ def best_epoch(curve: Sequence[float]) -> int:
 def score_on_test(run: Run, name: str, epoch: int, test: TestSplit) -> Sample:
     """Captions with validation's beam search. Weights that were deleted are trained again."""
     job, device = run.job, best_device()
-    trainer = run.trainer(Workbench(job))
+    trainer = Workbench(job).trainer(run.settings, run.seed)
     network = trainer.average
     if checkpoint := _store(job, name).load(epoch, "best"):
         network.load_state_dict(checkpoint.tensors)
