@@ -5,11 +5,13 @@ python benchmarks/speed.py --generated      # train and decode alone, with only 
 """
 
 import argparse
+import copy
 import json
 import statistics
 import sys
 import tempfile
 import time
+from dataclasses import replace
 from itertools import chain, cycle, islice
 from pathlib import Path
 from typing import NamedTuple
@@ -23,6 +25,7 @@ from benchmarks.plain import PlainNetwork, PlainTrainer
 from trainables.decoding.search import beam_captions
 from trainables.hardware import best_device, fast_dtype, mixed_precision
 from trainables.metrics.cider import Cider
+from trainables.models.loss import cross_entropy
 from trainables.training.examples import Examples, Text, in_batches
 from trainables.training.settings import Settings
 from trainables.training.trainer import Trainer, new_network
@@ -106,18 +109,29 @@ def train_and_decode(material):
     in_float32 = torch.from_numpy(features).float()
     plain = PlainTrainer(network, in_float32, train.text, settings)
     plain_batches = chain.from_iterable(cycle([plain.loader]))
-    trainer = Trainer(network, train, settings, seed=0)
-
-    def train_ours():
-        trainer.train(trainer.batches())
-        return len(train.text.caption_starts) - 1
-
     steps = 8 if DEVICE.type == "cpu" else 64
-    ratios = {
-        "train": side_by_side(
-            "train", "captions", lambda: plain.train(islice(plain_batches, steps)), train_ours
+
+    def compare_training(name, trainer):
+        def ours():
+            trainer.train(trainer.batches())
+            return len(train.text.caption_starts) - 1
+
+        ratios[name] = side_by_side(
+            name, "captions", lambda: plain.train(islice(plain_batches, steps)), ours
         )
-    }
+        with torch.no_grad(), mixed_precision(DEVICE):
+            images = np.arange(len(val))
+            batch = val.batch(images, directions=2)
+            states = trainer.average(trainer.average.look(val.activations(images)), batch)
+        loss, _, words = cross_entropy(trainer.average, states, batch)
+        say(f"{'':16}validation loss {loss / words:.3f}")
+
+    ratios = {}
+    if DEVICE.type == "cpu":
+        compare_training("sampled", Trainer(copy.deepcopy(network), train, settings, seed=0))
+    # `train` computes the baseline's very gradients.
+    trainer = Trainer(network, train, replace(settings, sampled_softmax=False), seed=0)
+    compare_training("train", trainer)
 
     longest, theirs, ours = train.text.longest_draft, [], []
     plain_network = PlainNetwork(trainer.average).eval()

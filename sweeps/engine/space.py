@@ -19,7 +19,12 @@ from trainables.training.settings import Settings
 
 Config = dict[str, Any]
 
-_CHOICES = {"cell": tuple(CELLS), "pooling": POOLINGS, "tuned_blocks": range(MOST_TUNED_BLOCKS + 1)}
+_CHOICES = {
+    "cell": tuple(CELLS),
+    "pooling": POOLINGS,
+    "tuned_blocks": range(MOST_TUNED_BLOCKS + 1),
+    "sampled_softmax": (True, False),
+}
 _SHARES = ("dropout", "label_smoothing")
 _WHOLE_NUMBERS = [field.name for field in fields(Settings) if field.type is int]
 

@@ -6,7 +6,7 @@ from benchmarks.plain import PlainNetwork, collate
 from trainables.decoding.prefixes import Prefixes, Tiles
 from trainables.models.batches import Captions, make_batch, reverse
 from trainables.models.dropout import dropout
-from trainables.models.loss import cross_entropy
+from trainables.models.loss import Shortlist, cross_entropy
 from trainables.vocabulary import END, PAD, START, Vocabulary
 
 CPU = torch.device("cpu")
@@ -61,6 +61,39 @@ def test_loss_and_gradients_equal_plain_pytorch(toy, untrained, float32, images)
     assert loss / words == pytest.approx(plain.loss(*padded, smoothing=0).item(), rel=1e-4)
     for ours, theirs in zip(network.parameters(), plain.parameters(), strict=True):
         torch.testing.assert_close(ours.grad, theirs.grad, atol=1e-5, rtol=1e-3)
+
+
+def test_a_sampled_softmax_gives_the_exact_gradient_on_average(untrained, float32):
+    network, features = untrained(1_500), torch.randn(4, 17, 24)
+    network.embedding.data /= 4
+    captions = Captions(
+        np.random.default_rng(0).integers(4, 1_500, (4, 9)), np.arange(4), np.ones(4)
+    )
+    batch = make_batch([captions], 4, CPU)
+
+    def mean_loss_and_gradients(sampled, repeats):
+        network.zero_grad()
+        loss = sum(
+            cross_entropy(network, network(network.look(features), batch), batch, 0.1, sampled)[0]
+            for _ in range(repeats)
+        )
+        gradients = (network.embedding, network.token_bias, network.mix.weight)
+        return [value / repeats for value in (loss, *(p.grad for p in gradients))]
+
+    exact = mean_loss_and_gradients(False, 1)
+    for estimate, value in zip(mean_loss_and_gradients(True, 200), exact, strict=True):
+        assert 0 < (estimate - value).norm() < 0.05 * value.norm()
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_a_shortlist_holds_every_target_and_stands_for_the_whole_vocabulary(seed):
+    torch.manual_seed(seed)
+    outputs = 64 * int(torch.randint(1, 60, ()))
+    targets = torch.randint(outputs, (4 ** (seed % 9),))  # up to every token
+    tokens, stands_for = Shortlist.of(outputs, targets, sampled=True)
+    assert stands_for[torch.isin(tokens, targets)].tolist() == [1] * len(targets.unique())
+    assert stands_for.sum() == pytest.approx(outputs)
+    assert len(tokens) % 64 == 0
 
 
 def test_peephole_cell_follows_the_papers_equation(untrained):

@@ -10,6 +10,7 @@ from trainables.training.self_critical import SelfCritic
 from trainables.training.settings import Settings
 from trainables.training.trainer import Trainer, new_network
 from trainables.training.validation import Validator
+from trainables.vocabulary import END, PAD
 
 SMALL = Settings(hidden_size=48, batch_size=8, lr=1e-2, dropout=0.1)
 
@@ -44,6 +45,13 @@ def test_every_decoder_learns_to_name_what_it_sees(toy, decoder, cell):
     assert before["val_bleu4"] < 0.1 < 0.9 < after["val_bleu4"]
     assert after["val_accuracy"] > 0.8
     assert after["val_loss"] < before["val_loss"] / 3
+
+
+def test_a_new_network_expects_tokens_as_often_as_they_occur(toy):
+    vocabulary, _, _ = toy()
+    bias = make_trainer(toy)[0].network.token_bias
+    always, never, sometimes = bias[END], bias[PAD], bias[vocabulary.encode(["red"])]
+    assert bias[vocabulary.encode(["sits"])] == always > sometimes > never
 
 
 def test_pausing_changes_nothing_and_the_seed_changes_everything(toy):

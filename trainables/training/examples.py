@@ -12,7 +12,7 @@ from torch import Tensor
 
 from trainables.hardware import fast_dtype, to_device
 from trainables.models.batches import Batch, Captions, make_batch
-from trainables.vocabulary import PAD, Sentence, Vocabulary
+from trainables.vocabulary import END, PAD, Sentence, Vocabulary
 
 LONGEST_CAPTION = 300  # tokens; training reads no further
 GPU_SHARE = 0.1  # of the card's memory that one trial's copy of the features may take
@@ -51,6 +51,12 @@ class Text:
     def longest_draft(self) -> int:
         """Room for all but the longest hundredth of the captions."""
         return math.ceil(np.quantile(np.diff(self.caption_starts), 0.99)) + 2
+
+    def counts(self, tokens: int) -> np.ndarray:
+        """How often each token is a target."""
+        counts = np.bincount(self.tokens, minlength=tokens)
+        counts[END] = len(self.caption_starts) - 1
+        return counts
 
     def captions(self, images: np.ndarray) -> Captions:
         counts = self.image_starts[images + 1] - self.image_starts[images]

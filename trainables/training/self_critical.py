@@ -36,8 +36,8 @@ class SelfCritic:
         vocabulary: Vocabulary,
         seed: int,
     ) -> None:
-        settings = replace(
-            Settings(), lr=LEARNING_RATE, encoder_lr=0, weight_decay=0, label_smoothing=0
+        settings = Settings(
+            lr=LEARNING_RATE, encoder_lr=0, weight_decay=0, label_smoothing=0, sampled_softmax=False
         )
         # The gradient must be that of the very distribution that is sampled, or training collapses.
         # So tokens that are never drawn get no chance, and only the image has dropout.

@@ -16,6 +16,7 @@ class Settings:
     batch_size: int = 32  # images, each with all its captions
     weight_decay: float = 0.1
     label_smoothing: float = 0.1
+    sampled_softmax: bool = True  # on a CPU; a GPU has time for the whole vocabulary
     cell: str = "standard"
     pooling: str = "mean"
     tuned_blocks: int = 0

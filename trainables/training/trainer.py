@@ -24,6 +24,7 @@ from trainables.training.settings import Settings
 WARM_UP_STEPS = 20
 AVERAGING = 6  # step t moves the average by 6 / (t + 6): it spans about the last sixth of a run
 STANDARDISING_IMAGES = 512
+EVEN_SHARE = 0.11  # of the mean count, added to each token's
 
 
 def new_network(
@@ -45,6 +46,10 @@ def new_network(
     torch.manual_seed(seed)
     network = CaptionNetwork(architecture, top, settings.dropout).to(examples.device)
     network.standardise_like(features)
+    # Starting from each token's frequency spares the tied embeddings from learning it.
+    counts = examples.text.counts(len(network.token_bias))
+    prior = np.log(counts + EVEN_SHARE * counts.mean())
+    network.token_bias.data.copy_(torch.from_numpy(prior - prior.mean()))
     return network
 
 
@@ -101,7 +106,8 @@ class Trainer:
         network = self.network
         with mixed_precision(self.examples.device):
             states = network(sight, batch).to(sight.keys.dtype)
-        totals = cross_entropy(network, states, batch, self.settings.label_smoothing)
+        sampled = self.settings.sampled_softmax and not states.is_cuda
+        totals = cross_entropy(network, states, batch, self.settings.label_smoothing, sampled)
         nn.utils.clip_grad_norm_(self._weights, 1.0, foreach=True)
         self.steps += 1
         for group, rate in zip(self._optimiser.param_groups, self._rates, strict=True):
