@@ -10,12 +10,13 @@ from torch import Tensor
 
 from trainables.decoding.consensus import Decoding, Memory
 from trainables.decoding.ensemble import Ensemble
+from trainables.decoding.glossary import Glossary
 from trainables.encoders.encoder import Encoder, EncoderSpec
 from trainables.errors import UserError
 from trainables.models.network import Architecture, CaptionNetwork
 from trainables.vocabulary import Vocabulary
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # version 1 had no glossary
 
 
 def write_model(folder: Path, encoder: Encoder, ensemble: Ensemble) -> None:
@@ -32,11 +33,17 @@ def write_model(folder: Path, encoder: Encoder, ensemble: Ensemble) -> None:
     write_tensors("memory.safetensors", {"features": ensemble.memory.features})
     write_json("memory.json", [list(map(" ".join, group)) for group in ensemble.memory.captions])
     write_json("vocabulary.json", asdict(ensemble.vocabulary))
+    if glossary := ensemble.glossary:
+        write_json("glossary.json", glossary.words)
+        write_tensors(
+            "glossary.safetensors", {"vectors": glossary.vectors, "projection": glossary.projection}
+        )
     description = {
         "format": FORMAT_VERSION,
         "encoder": asdict(encoder.spec),
         "networks": [asdict(network.architecture) for network in ensemble.networks],
         "decoding": asdict(ensemble.decoding),
+        "glossary": bool(glossary),
     }
     write_json("model.json", description, indent=2)
 
@@ -66,6 +73,10 @@ def _read(folder: Path) -> tuple[Encoder, Ensemble]:
         networks.append(network.eval())
     vocabulary = json.loads((folder / "vocabulary.json").read_bytes())
     remembered = json.loads((folder / "memory.json").read_bytes())
+    glossary = None
+    if description.get("glossary"):
+        words = json.loads((folder / "glossary.json").read_bytes())
+        glossary = Glossary(words, **load_file(folder / "glossary.safetensors"))
     return encoder, Ensemble(
         networks,
         Vocabulary(tuple(vocabulary["tokens"]), vocabulary["characters"]),
@@ -74,4 +85,5 @@ def _read(folder: Path) -> tuple[Encoder, Ensemble]:
             [[caption.split() for caption in group] for group in remembered],
         ),
         Decoding(**description["decoding"]),
+        glossary,
     )

@@ -7,6 +7,7 @@ import math
 import time
 from collections.abc import Callable
 from functools import cache, partial
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,7 +18,9 @@ from sweeps.engine.journal import Journal, TrialRecord
 from sweeps.engine.placement import Placement
 from trainables.decoding.consensus import Ballot, Decoding, Memory, Words, drafts, elect
 from trainables.decoding.ensemble import IMAGES_PER_ELECTION, Ensemble, in_elections
+from trainables.decoding.glossary import Glossary
 from trainables.encoders.distributed import fetch_features
+from trainables.encoders.encoder import Encoder
 from trainables.metrics.cider import Cider
 from trainables.models.network import CaptionNetwork
 from trainables.training.examples import in_batches
@@ -107,9 +110,9 @@ def polish(
 
 
 def choose_ensemble(
-    job: Job, remembered: Remembered, journal: Journal, placement: Placement
+    job: Job, remembered: Remembered, journal: Journal, placement: Placement, encoder: Encoder
 ) -> Choice:
-    """Starts from the best trial's network, and adds each other one only if it helps."""
+    """Starts from the best trial's network. Others, and a glossary, join only if they help."""
     decoding = Decoding(job.train.text.longest_draft)
     members = _contenders(journal.ranking())
     task, shared = placement.remote(_draft), (ray.put(job), placement.home_node)
@@ -119,19 +122,35 @@ def choose_ensemble(
     ]
     memory = Memory(_pooled(remembered.part.activations[0]), remembered.references)
     pooled, cider = _pooled(job.val.activations[0]), Cider(job.val_references)
+    offered = _glossary(encoder, remembered)
     drafted = {m: result for m, result in zip(members, ray.get(tasks), strict=True) if result}
 
     @cache
-    def captions(*team: Member) -> list[Words]:
+    def captions(team: tuple[Member, ...], glossed: bool) -> list[Words]:
         elected = []
         for rows in in_batches(np.arange(len(pooled)), IMAGES_PER_ELECTION):
             ballots = [[drafted[member][1][row] for row in rows] for member in team]
-            elected += elect(ballots, pooled[rows], memory, decoding)
+            elected += elect(ballots, pooled[rows], memory, decoding, offered if glossed else None)
         return elected
 
-    team = _grow_team(list(drafted), lambda team: float(cider.score(captions(*team)).mean()))
-    ensemble = Ensemble([drafted[member][0] for member in team], job.vocabulary, memory, decoding)
-    return Choice(ensemble, team, [" ".join(words) for words in captions(*team)])
+    def score(team: list[Member], glossed: bool) -> float:
+        return float(cider.score(captions(tuple(team), glossed)).mean())
+
+    # CLIP reads English, so on other captions its glossary may do harm.
+    first = list(drafted)[:1]
+    glossed = bool(offered) and score(first, True) >= score(first, False) + LEAST_GAIN
+    team = _grow_team(list(drafted), lambda team: score(team, glossed))
+    networks = [drafted[member][0] for member in team]
+    ensemble = Ensemble(networks, job.vocabulary, memory, decoding, offered if glossed else None)
+    return Choice(ensemble, team, [" ".join(words) for words in captions(tuple(team), glossed)])
+
+
+def _glossary(encoder: Encoder, remembered: Remembered) -> Glossary | None:
+    if not encoder.text_weights:
+        return None
+    from trainables.encoders.clip_text import clip_glossary  # slow to import
+
+    return clip_glossary(encoder.text_weights, list(chain.from_iterable(remembered.references)))
 
 
 def _contenders(ranking: list[TrialRecord]) -> list[Member]:

@@ -94,7 +94,7 @@ def _train(
         finalists.polish(job, remembered, journal, placement, seconds)
 
     with terminal.stage("Choosing the final model on validation images"):
-        choice = finalists.choose_ensemble(job, remembered, journal, placement)
+        choice = finalists.choose_ensemble(job, remembered, journal, placement, encoder)
     with terminal.stage("Captioning and scoring the test images"):
         outcome = results.evaluate(choice, dataset, caches, placement)
     results.write_results(out, outcome, encoder, dataset, journal)

@@ -5,6 +5,7 @@ import pytest
 from pycocoevalcap.cider.cider import Cider
 
 from tests.running import Run, events, result_of
+from trainables import Captioner
 from trainables.data.dataset import load_dataset
 from trainables.metrics.tokenizer import tokenize
 
@@ -116,3 +117,13 @@ def test_other_choices_run_and_extend(tmp_path, shapes, options):
     # As published, the best hawk's hard besiege lands where it already is.
     assert len(configs if "--as-published" in options else set(configs)) == 6
     assert result["scores"]["test"]["CIDEr"] > 1
+
+
+@pytest.mark.slow
+def test_a_clip_model_writes_the_captions_that_its_sweep_scored(tmp_path, shapes):
+    arguments = ["--data", shapes, "--out", "out", "--trials", 1, "--max-epochs", 2]
+    Run(tmp_path, "sweep", *arguments, "--encoder", "clip-vit-b32").finish()
+    captioner, test = Captioner.load(tmp_path / "out"), load_dataset(shapes).split("test")
+    scored = json.loads((tmp_path / "out/test_captions.json").read_text())
+    written = captioner.caption(map(test.image_bytes, range(len(test))))
+    assert written == [row["caption"] for row in scored]

@@ -16,6 +16,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from trainables.decoding.glossary import Glossary
 from trainables.decoding.prefixes import Tiles
 from trainables.decoding.search import Writer
 from trainables.hardware import best_device, mixed_precision
@@ -38,6 +39,7 @@ class Decoding:
     temperature: float = 0.8
     neighbours: int = 40
     neighbours_share: float = 0.6  # of the vote
+    glossary_weight: float = 1.0  # CIDEr for each unit of its cosine, if there is a glossary
 
 
 class Ballot(NamedTuple):
@@ -118,7 +120,11 @@ class Memory:
 
 
 def elect(
-    ballots: Sequence[Sequence[Ballot]], features: Tensor, memory: Memory, decoding: Decoding
+    ballots: Sequence[Sequence[Ballot]],
+    features: Tensor,
+    memory: Memory,
+    decoding: Decoding,
+    glossary: Glossary | None = None,
 ) -> list[Words]:
     """One caption for each image, from every network's ballots, [networks][images]."""
     candidates: list[list[Words]] = []
@@ -138,6 +144,9 @@ def elect(
         list(chain.from_iterable(candidates)), np.repeat(np.arange(len(counts)), counts)
     )
     by_image = np.split(scores, np.cumsum(counts)[:-1])
+    if glossary:
+        for votes, group, image in zip(by_image, candidates, features, strict=True):
+            votes += decoding.glossary_weight * glossary.match(group, image)
     return [group[votes.argmax()] for group, votes in zip(candidates, by_image, strict=True)]
 
 

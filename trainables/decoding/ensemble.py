@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from trainables.decoding.consensus import Decoding, Memory, Words, drafts, elect
+from trainables.decoding.glossary import Glossary
 from trainables.models.network import CaptionNetwork
 from trainables.training.examples import Rows, in_batches
 from trainables.vocabulary import Vocabulary
@@ -28,6 +29,7 @@ class Ensemble:
     vocabulary: Vocabulary
     memory: Memory
     decoding: Decoding
+    glossary: Glossary | None = None
 
     @property
     def depths(self) -> set[int]:
@@ -39,4 +41,4 @@ class Ensemble:
             drafts(n, activations[n.architecture.tuned_blocks], self.vocabulary, self.decoding)
             for n in self.networks
         ]
-        return elect(ballots, activations[0][:, 0], self.memory, self.decoding)
+        return elect(ballots, activations[0][:, 0], self.memory, self.decoding, self.glossary)

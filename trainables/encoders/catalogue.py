@@ -5,6 +5,7 @@ from pathlib import Path
 
 import huggingface_hub
 import timm
+from safetensors import safe_open
 
 from trainables.encoders.encoder import Encoder, EncoderSpec
 from trainables.errors import UserError
@@ -56,7 +57,15 @@ def load_encoder(name: str, weights: Path | None = None) -> Encoder:
     settings = timm.data.resolve_model_data_config(network)
     size = IMAGE_SIZES.get(timm_name, settings["input_size"][-1])
     spec = EncoderSpec(timm_name, size, settings["mean"], settings["std"])
-    return Encoder(spec, dict(network.state_dict()))
+    reads_text = timm_name == TIMM_NAMES["clip-vit-b32"] and file and _has_text_half(Path(file))
+    return Encoder(spec, dict(network.state_dict()), Path(file) if file and reads_text else None)
+
+
+def _has_text_half(weights: Path) -> bool:
+    if weights.suffix != ".safetensors":
+        return False
+    with safe_open(weights, "pt") as file:
+        return {"text_projection", "visual.proj"} <= set(file.keys())
 
 
 def _published_weights(timm_name: str) -> str | None:

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict, dataclass
 from functools import cached_property
 from itertools import batched
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -78,8 +79,11 @@ class TimmFeatures(nn.Module):
 
 
 class Encoder:
-    def __init__(self, spec: EncoderSpec, weights: dict[str, Tensor]) -> None:
+    def __init__(
+        self, spec: EncoderSpec, weights: dict[str, Tensor], text_weights: Path | None = None
+    ) -> None:
         self.spec, self.weights = spec, weights
+        self.text_weights = text_weights  # a file on this machine with CLIP's other half
 
     def __reduce__(self) -> tuple[Any, ...]:
         # Each process builds the network for its own hardware.
