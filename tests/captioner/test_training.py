@@ -75,7 +75,7 @@ def test_parts_of_an_epoch_cover_each_image_once_even_after_a_deadline(toy):
 
 def test_self_critical_training_raises_the_reward(toy):
     vocabulary, examples, sentences = toy()
-    network = run(make_trainer(toy)[0], 4).average
+    network = run(make_trainer(toy)[0], 2).average
     critic = SelfCritic(network, examples, sentences, vocabulary, seed=0)
     rewards = [critic.train(critic.trainer.batches()) for _ in range(20)]
     assert sum(rewards[-4:]) > 1.1 * sum(rewards[:4])

@@ -39,7 +39,7 @@ class Decoding:
     temperature: float = 0.8
     neighbours: int = 40
     neighbours_share: float = 0.6  # of the vote
-    glossary_weight: float = 1.0  # CIDEr for each unit of its cosine, if there is a glossary
+    glossary_weight: float = 2.0  # CIDEr for each unit of its cosine, if there is a glossary
 
 
 class Ballot(NamedTuple):

@@ -18,6 +18,7 @@ from trainables.vocabulary import END, PAD, SPECIAL_TOKENS, START, UNKNOWN, Sent
 
 SAMPLES = 5  # for each image and direction
 LEARNING_RATE = 3e-4
+SHARPENING = 1.5  # of the logits, at the start
 IMAGE_DROPOUT = 0.4
 NO_CHANCE = -30.0  # as a logit
 
@@ -39,6 +40,9 @@ class SelfCritic:
         settings = Settings(
             lr=LEARNING_RATE, encoder_lr=0, weight_decay=0, label_smoothing=0, sampled_softmax=False
         )
+        # After label smoothing most samples hold a stray word, and their rewards teach little else.
+        for weights in (network.norm.weight, network.norm.bias, network.token_bias):
+            weights.data *= SHARPENING
         # The gradient must be that of the very distribution that is sampled, or training collapses.
         # So tokens that are never drawn get no chance, and only the image has dropout.
         network.token_bias.data[[PAD, START, UNKNOWN]] = NO_CHANCE
