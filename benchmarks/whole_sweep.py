@@ -50,6 +50,7 @@ def compare_sweeps(dataset, minutes, say):
         folder = _slice(dataset, Path(scratch, "data"))
         os.environ["MLFLOW_TRACKING_URI"] = f"sqlite:///{scratch}/mlflow.db"
         os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
+        os.environ["PYTHONPATH"] = str(Path(__file__).parents[1])  # so that workers find this file
         for seed in range(SEEDS):
             sweep = Sweep(data=folder, out=Path(scratch, f"{seed}"), seed=seed, minutes=minutes / 2)
             with contextlib.chdir(scratch), contextlib.redirect_stdout(sys.stderr):
