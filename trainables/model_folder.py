@@ -16,7 +16,7 @@ from trainables.errors import UserError
 from trainables.models.network import Architecture, CaptionNetwork
 from trainables.vocabulary import Vocabulary
 
-FORMAT_VERSION = 2  # version 1 had no glossary
+FORMAT_VERSION = 2
 
 
 def write_model(folder: Path, encoder: Encoder, ensemble: Ensemble) -> None:
@@ -63,6 +63,8 @@ def _read(folder: Path) -> tuple[Encoder, Ensemble]:
     description = json.loads((folder / "model.json").read_bytes())
     if description["format"] > FORMAT_VERSION:
         raise UserError(f"{folder} was written by a newer captune. Upgrade captune to use it.")
+    if description["format"] == 1:
+        description["glossary"] = description["decoding"]["finished_only"] = False
     spec = EncoderSpec(**description["encoder"])
     encoder = Encoder(spec, load_file(folder / "encoder.safetensors"))
     networks = []
@@ -74,7 +76,7 @@ def _read(folder: Path) -> tuple[Encoder, Ensemble]:
     vocabulary = json.loads((folder / "vocabulary.json").read_bytes())
     remembered = json.loads((folder / "memory.json").read_bytes())
     glossary = None
-    if description.get("glossary"):
+    if description["glossary"]:
         words = json.loads((folder / "glossary.json").read_bytes())
         glossary = Glossary(words, **load_file(folder / "glossary.safetensors"))
     return encoder, Ensemble(

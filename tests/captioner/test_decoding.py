@@ -103,3 +103,17 @@ def test_consensus_takes_the_draft_that_most_agree_with_unless_it_stutters():
     ]
     assert winner(["a bird sings", "a dog runs home"], votes) == "a dog runs home"
     assert winner(["a boy eats"], ["a boy eats a eats a toy"] * 3) == "a boy eats"
+
+
+def test_a_draft_that_trails_off_wins_only_if_every_draft_does():
+    people = Memory(torch.randn(300, 24), [[["ein", "Hund", f"w{n}"]] for n in range(300)])
+    whole, unfinished = ("w1", "mit", "w2"), ("w1", "mit", "ein")
+
+    def winner(proposals, **settings):
+        ballot, decoding = Ballot(proposals, [unfinished]), Decoding(9, **settings)
+        return elect([[ballot]], torch.randn(1, 24), people, decoding)[0]
+
+    assert people.loose_ends == {"ein", "Hund"}
+    assert winner([whole]) == whole
+    assert winner([]) == unfinished
+    assert winner([whole], finished_only=False, neighbours_share=0) == unfinished

@@ -5,6 +5,7 @@ references, and vote: the networks' own samples, and the captions of similar tra
 """
 
 import re
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -28,6 +29,7 @@ from trainables.vocabulary import Sentence, Vocabulary
 Words = tuple[str, ...]
 
 NEIGHBOUR_SHARPNESS = 10
+USES_PER_ENDING = 200  # a word that ends a caption more rarely than this leaves one unfinished
 _STUTTER = re.compile(r"(?<!\S)(\S+(?: \S+){0,2}) \1(?!\S)")
 
 
@@ -40,6 +42,7 @@ class Decoding:
     neighbours: int = 40
     neighbours_share: float = 0.6  # of the vote
     glossary_weight: float = 2.0  # CIDEr for each unit of its cosine, if there is a glossary
+    finished_only: bool = True  # whether drafts that trail off ("is holding a") are passed over
 
 
 class Ballot(NamedTuple):
@@ -100,6 +103,13 @@ class Memory:
         return Rarity(self.captions)
 
     @cached_property
+    def loose_ends(self) -> frozenset[str]:
+        """Common words that people all but never stop at, in whatever language they write."""
+        sentences = [sentence for group in self.captions for sentence in group if sentence]
+        uses, endings = Counter(chain.from_iterable(sentences)), Counter(s[-1] for s in sentences)
+        return frozenset(w for w in uses if uses[w] > USES_PER_ENDING * (endings[w] + 0.5))
+
+    @cached_property
     def _centre(self) -> Tensor:
         return self.features.double().mean(0)
 
@@ -132,9 +142,11 @@ def elect(
     weights: list[float] = []
     # A small dataset has few look-alikes of any one image.
     neighbours = min(decoding.neighbours, 1 + len(memory.captions) // 100)
+    loose_ends = memory.loose_ends if decoding.finished_only else frozenset()
     for nearest, *cast in zip(memory.nearest(features, neighbours), *ballots, strict=True):
         samples = [sample for ballot in cast for sample in ballot.votes]
-        candidates.append(_presentable(chain(*(ballot.proposals for ballot in cast), samples)))
+        proposals = chain(*(ballot.proposals for ballot in cast), samples)
+        candidates.append(_presentable(proposals, loose_ends))
         blocs: list[tuple[Sequence[Sentence], float]] = [(samples, 1 - decoding.neighbours_share)]
         blocs += [(memory.captions[i], decoding.neighbours_share * nearest[i]) for i in nearest]
         voters.append([voter for bloc, _ in blocs for voter in bloc])
@@ -150,7 +162,8 @@ def elect(
     return [group[votes.argmax()] for group, votes in zip(candidates, by_image, strict=True)]
 
 
-def _presentable(drafts: Iterable[Words]) -> list[Words]:
-    """The distinct drafts that don't stutter ("eating a eating a toy"), if there are any."""
-    distinct = list(dict.fromkeys(filter(None, drafts))) or [()]
-    return [words for words in distinct if not _STUTTER.search(" ".join(words))] or distinct
+def _presentable(drafts: Iterable[Words], loose_ends: frozenset[str]) -> list[Words]:
+    """The distinct drafts that neither stutter ("eating a eating a toy") nor trail off, if any."""
+    distinct = list(dict.fromkeys(filter(None, drafts)))
+    fluent = [w for w in distinct if w[-1] not in loose_ends and not _STUTTER.search(" ".join(w))]
+    return fluent or distinct or [()]
