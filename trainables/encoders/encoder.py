@@ -156,8 +156,12 @@ class Encoder:
     @torch.no_grad()
     def _run(self, pixels: Tensor) -> dict[int, Tensor]:
         device = best_device()
-        mean, std = (255 * torch.tensor(v, device=device) for v in (self.spec.mean, self.spec.std))
-        x = ((to_device(pixels, device) - mean) / std).permute(0, 3, 1, 2)
+        # Repeated along a whole row, since broadcasting over three channels isn't vectorised.
+        mean, std = (
+            255 * torch.tensor(v, device=device).repeat(self.spec.size, 1)
+            for v in (self.spec.mean, self.spec.std)
+        )
+        x = to_device(pixels, device).float().sub_(mean).div_(std).permute(0, 3, 1, 2)
         activations = {}
         for position, stage in enumerate(self._fast_stages):
             blocks_left = len(self._fast_stages) - position
