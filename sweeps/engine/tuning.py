@@ -4,7 +4,8 @@ import logging
 import math
 import os
 import time
-from contextlib import AbstractContextManager
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 from unittest.mock import patch
@@ -106,31 +107,28 @@ def search(
     search_alg: Searcher = JournalledSearch(searcher, journal, sweep.budget["trials"], is_over)
     if placement.most_trials and not searcher.set_max_concurrency(placement.most_trials):
         search_alg = ConcurrencyLimiter(search_alg, placement.most_trials)
-    _quieten_tune(placement)
     parameters = {"job": job, "home_node": placement.home_node, "deadline": deadline}
-    tuner = tune.Tuner(
-        tune.with_resources(
-            tune.with_parameters(trainable, **parameters), placement.trial_resources
-        ),
-        tune_config=tune.TuneConfig(
-            search_alg=search_alg,
-            scheduler=make_scheduler(sweep, space, journal, 1 / job.reports_per_epoch),
-            num_samples=-1,
-            reuse_actors=True,
-            trial_dirname_creator=lambda trial: trial.trial_id,
-        ),
-        run_config=tune.RunConfig(
-            name=TUNE_FOLDER,
-            storage_path=job.store.location,
-            callbacks=[Recorder(journal, job.store, deadline)],
-            failure_config=tune.FailureConfig(max_failures=RESTARTS),
-            checkpoint_config=tune.CheckpointConfig(num_to_keep=1, checkpoint_at_end=False),
-            verbose=0,
-        ),
+    placed = tune.with_resources(
+        tune.with_parameters(trainable, **parameters), placement.trial_resources
+    )
+    tune_config = tune.TuneConfig(
+        search_alg=search_alg,
+        scheduler=make_scheduler(sweep, space, journal, 1 / job.reports_per_epoch),
+        num_samples=-1,
+        reuse_actors=True,
+        trial_dirname_creator=lambda trial: trial.trial_id,
+    )
+    run_config = tune.RunConfig(
+        name=TUNE_FOLDER,
+        storage_path=job.store.location,
+        callbacks=[Recorder(journal, job.store, deadline)],
+        failure_config=tune.FailureConfig(max_failures=RESTARTS),
+        checkpoint_config=tune.CheckpointConfig(num_to_keep=1, checkpoint_at_end=False),
+        verbose=0,
     )
     try:
-        with _memory_kills_as_deaths():
-            tuner.fit()
+        with _quiet_tune(placement), _memory_kills_as_deaths():
+            tune.Tuner(placed, tune_config=tune_config, run_config=run_config).fit()
     except tune.TuneError as error:  # what a callback raises comes back inside a traceback
         if isinstance(error.__context__, UserError | OSError):
             raise error.__context__ from None
@@ -156,8 +154,10 @@ def _memory_kills_as_deaths() -> AbstractContextManager[Any]:
     return patch.object(RayActorManager, "_actor_task_failed", translate)
 
 
-def _quieten_tune(placement: Placement) -> None:
-    os.environ |= {
+@contextmanager
+def _quiet_tune(placement: Placement) -> Iterator[None]:
+    """Undone afterwards, or the program's own Tuners would log nothing."""
+    variables = {
         "TUNE_MAX_PENDING_TRIALS_PG": str(placement.pending_trials),
         "TUNE_DISABLE_SIGINT_HANDLER": "1",  # the journal is always up to date, so just stop
         "TUNE_GLOBAL_CHECKPOINT_S": str(10**9),  # Tune's own snapshots are never read
@@ -165,8 +165,17 @@ def _quieten_tune(placement: Placement) -> None:
         "TUNE_WARN_EXCESSIVE_EXPERIMENT_CHECKPOINT_SYNC_THRESHOLD_S": "0",
         "RAY_AIR_NEW_OUTPUT": "0",
     }
-    for name in ("ray", "ray.tune", "ray.train", "ray.air"):
-        logging.getLogger(name).setLevel(logging.CRITICAL)
+    with ExitStack() as undo:
+        # Not `patch.dict`, which empties the environment for a moment under other threads.
+        for name, value in variables.items():
+            if name in os.environ:
+                undo.callback(os.environ.update, {name: os.environ[name]})
+            undo.callback(os.environ.pop, name, None)
+            os.environ[name] = value
+        for logger in map(logging.getLogger, ("ray", "ray.tune", "ray.train", "ray.air")):
+            undo.callback(logger.setLevel, logger.level)
+            logger.setLevel(logging.CRITICAL)
+        yield
 
 
 def tidy(store: CheckpointStore, journal: Journal) -> None:

@@ -127,3 +127,26 @@ def test_a_clip_model_writes_the_captions_that_its_sweep_scored(tmp_path, shapes
     scored = json.loads((tmp_path / "out/test_captions.json").read_text())
     written = captioner.caption(map(test.image_bytes, range(len(test))))
     assert written == [row["caption"] for row in scored]
+
+
+def test_a_program_has_tune_as_it_was_after_a_sweep(tmp_path, shapes):
+    (tmp_path / "both.py").write_text(
+        f"""
+import logging, os
+from pathlib import Path
+from ray import tune
+from sweeps.engine import Sweep
+from sweeps.engine.local_ray import start_local_ray
+from sweeps.engine.run import run_sweep
+
+run_sweep(Sweep(data=Path({str(shapes)!r}), out=Path("out"), trials=1, max_epochs=1))
+start_local_ray()
+[result] = tune.Tuner(
+    lambda _: tune.report({{"score": 7}}), run_config=tune.RunConfig(storage_path=os.getcwd())
+).fit()
+assert list(result.metrics_dataframe["score"]) == [7]
+assert logging.getLogger("ray.tune").isEnabledFor(logging.ERROR)
+assert os.environ["TUNE_GLOBAL_CHECKPOINT_S"] == "60"
+"""
+    )
+    Run(tmp_path, "both.py", env={"TUNE_GLOBAL_CHECKPOINT_S": "60"}).finish()
