@@ -25,10 +25,9 @@ from benchmarks.plain import PlainNetwork, PlainTrainer
 from trainables.decoding.search import beam_captions
 from trainables.hardware import best_device, fast_dtype, mixed_precision
 from trainables.metrics.cider import Cider
-from trainables.models.loss import cross_entropy
 from trainables.training.examples import Examples, Text, in_batches
 from trainables.training.settings import Settings
-from trainables.training.trainer import Trainer, new_network
+from trainables.training.trainer import Trainer, new_network, validation_loss
 from trainables.vocabulary import Vocabulary
 
 ROUNDS = 3
@@ -119,12 +118,7 @@ def train_and_decode(material):
         ratios[name] = side_by_side(
             name, "captions", lambda: plain.train(islice(plain_batches, steps)), ours
         )
-        with torch.no_grad(), mixed_precision(DEVICE):
-            images = np.arange(len(val))
-            batch = val.batch(images, directions=2)
-            states = trainer.average(trainer.average.look(val.activations(images)), batch)
-        loss, _, words = cross_entropy(trainer.average, states, batch)
-        say(f"{'':16}validation loss {loss / words:.3f}")
+        say(f"{'':16}validation loss {validation_loss(trainer.average, val)['val_loss']:.3f}")
 
     ratios = {}
     if DEVICE.type == "cpu":
@@ -250,7 +244,7 @@ def main():
         if options.long:
             from benchmarks.whole_sweep import compare_sweeps
 
-            ratios["sweep"] = compare_sweeps(dataset, options.minutes, say)
+            ratios |= compare_sweeps(dataset, options.minutes, say)
     if options.json:
         print(json.dumps(ratios))
 

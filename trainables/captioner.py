@@ -20,7 +20,7 @@ from trainables.training.examples import as_input
 
 Source = str | os.PathLike[str] | bytes | Image.Image
 
-IMAGES_AT_ONCE = 32  # so that the decoder's tiles are mostly full
+READ_AHEAD = 32  # images, so that the decoder's tiles are mostly full
 
 
 class Captioner:
@@ -40,7 +40,7 @@ class Captioner:
     def stream(self, images: Source | Iterable[Source]) -> Iterator[str]:
         """Like `caption`, reading only a few images ahead."""
         pictures = map(read_image, list_images(images))
-        depths, batches = self.ensemble.depths, -(-IMAGES_AT_ONCE // self.encoder.batch_size)
+        depths, batches = self.ensemble.depths, -(-READ_AHEAD // self.encoder.batch_size)
         for group in batched(self.encoder.encode(pictures, depths), batches):
             activations = {depth: torch.cat([batch[depth] for batch in group]) for depth in depths}
             yield from map(" ".join, self.ensemble.caption(activations))

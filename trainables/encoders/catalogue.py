@@ -57,33 +57,33 @@ def load_encoder(name: str, weights: Path | None = None) -> Encoder:
     settings = timm.data.resolve_model_data_config(network)
     size = IMAGE_SIZES.get(timm_name, settings["input_size"][-1])
     spec = EncoderSpec(timm_name, size, settings["mean"], settings["std"])
-    reads_text = timm_name == TIMM_NAMES["clip-vit-b32"] and file and _has_text_half(Path(file))
-    return Encoder(spec, dict(network.state_dict()), Path(file) if file and reads_text else None)
+    reads_text = timm_name == TIMM_NAMES["clip-vit-b32"] and _has_text_half(file)
+    return Encoder(spec, dict(network.state_dict()), file if reads_text else None)
 
 
-def _has_text_half(weights: Path) -> bool:
-    if weights.suffix != ".safetensors":
+def _has_text_half(weights: Path | None) -> bool:
+    if not weights or weights.suffix != ".safetensors":
         return False
     with safe_open(weights, "pt") as file:
         return {"text_projection", "visual.proj"} <= set(file.keys())
 
 
-def _published_weights(timm_name: str) -> str | None:
+def _published_weights(timm_name: str) -> Path | None:
     """A file in Hugging Face's cache, or None for timm to fetch one.
 
     Given no file, timm calls the hub on every run, and takes new weights if they have changed.
     """
     if timm_name == TIMM_NAMES["clip-vit-b32"]:
-        return _cached(*CLIP_WEIGHTS) or huggingface_hub.hf_hub_download(*CLIP_WEIGHTS)
+        return _cached(*CLIP_WEIGHTS) or Path(huggingface_hub.hf_hub_download(*CLIP_WEIGHTS))
     source = timm.get_pretrained_cfg(timm_name)
     if source and source.hf_hub_id and not source.hf_hub_filename:
         return _cached(source.hf_hub_id, "model.safetensors")
     return None
 
 
-def _cached(repository: str, name: str) -> str | None:
+def _cached(repository: str, name: str) -> Path | None:
     found = huggingface_hub.try_to_load_from_cache(repository, name)
-    return found if isinstance(found, str) else None
+    return Path(found) if isinstance(found, str) else None
 
 
 def _architecture_of(weights: Path) -> str:

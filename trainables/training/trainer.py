@@ -24,6 +24,7 @@ from trainables.training.settings import Settings
 WARM_UP_STEPS = 20
 AVERAGING = 6  # step t moves the average by 6 / (t + 6): it spans about the last sixth of a run
 STANDARDISING_IMAGES = 512
+LOSS_IMAGES = 256  # the loss averages over every word, so it settles long before CIDEr does
 EVEN_SHARE = 0.11  # of the mean count, added to each token's
 
 
@@ -95,7 +96,7 @@ class Trainer:
             batch = self.examples.batch(images, len(self.network.cores))
             batch = batch._replace(weights=batch.weights / len(batch.weights))
             totals += self.learn(self.look(images), batch)
-        return loss_and_accuracy("train", totals)
+        return _loss_and_accuracy("train", totals)
 
     def look(self, images: np.ndarray) -> Sight:
         with mixed_precision(self.examples.device):
@@ -145,6 +146,18 @@ def within(group: str, tensors: dict[str, Tensor]) -> dict[str, Tensor]:
     return {name.removeprefix(prefix): t for name, t in tensors.items() if name.startswith(prefix)}
 
 
-def loss_and_accuracy(split: str, totals: Tensor) -> dict[str, float]:
+@torch.no_grad()
+def validation_loss(network: CaptionNetwork, examples: Examples) -> dict[str, float]:
+    totals = torch.zeros(3, device=examples.device)
+    for images in in_batches(np.arange(0, len(examples), max(1, len(examples) // LOSS_IMAGES)), 32):
+        activations = examples.activations(images)
+        batch = examples.batch(images, len(network.cores))
+        with mixed_precision(examples.device):
+            states = network(network.look(activations), batch).to(activations.dtype)
+        totals += cross_entropy(network, states, batch)
+    return _loss_and_accuracy("val", totals)
+
+
+def _loss_and_accuracy(split: str, totals: Tensor) -> dict[str, float]:
     loss, right, words = totals.tolist()
     return {f"{split}_loss": loss / words, f"{split}_accuracy": right / words}

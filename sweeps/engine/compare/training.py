@@ -40,12 +40,9 @@ def train(run: Run, name: str) -> dict[str, Any]:
     The weights of the best epoch are kept. In a replayed run, so are those of every epoch that was
     the best so far, since a search may stop it at any of them.
     """
-    start, bench = time.process_time(), Workbench(run.job)
-    trainer, store, settings = (
-        bench.trainer(run.settings, run.seed),
-        _store(run.job, name),
-        run.settings,
-    )
+    start, settings, store = time.process_time(), run.settings, _store(run.job, name)
+    bench = Workbench(run.job)
+    trainer = bench.trainer(settings, run.seed)
     curve: list[float] = []
     for epoch in range(1, settings.epochs + 1):
         diverged = not math.isfinite(trainer.train(trainer.batches())["train_loss"])
