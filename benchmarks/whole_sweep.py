@@ -8,7 +8,9 @@ import statistics
 import sys
 import tempfile
 import time
+from dataclasses import replace
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 import ray
@@ -20,7 +22,7 @@ from ray.tune.schedulers import ASHAScheduler
 from ray.tune.search.optuna import OptunaSearch
 
 from benchmarks.plain import PlainTrainer
-from sweeps.engine import Sweep
+from sweeps.engine import Sweep, results
 from sweeps.engine.journal import Journal
 from sweeps.engine.local_ray import start_local_ray
 from sweeps.engine.run import run_sweep
@@ -29,6 +31,7 @@ from trainables.data.dataset import load_dataset
 from trainables.encoders.catalogue import load_encoder
 from trainables.encoders.distributed import encode_dataset
 from trainables.hardware import best_device
+from trainables.metrics.tokenizer import tokenize
 from trainables.training.checkpoints import CheckpointStore
 from trainables.training.examples import Examples
 from trainables.training.job import prepare_job
@@ -38,33 +41,79 @@ from trainables.training.validation import BEAMS
 
 IMAGES = 1_500
 SEEDS = 3
+BUDGETS = (1 / 8, 1 / 4, 1 / 2)  # captune's, as shares of the baseline's
 
 
 def compare_sweeps(dataset, minutes, say):
-    """The median over seeds of the baseline's time to its final score, over captune's time to it.
+    """Medians over seeds of the baseline's time to its final score, over captune's time to it.
 
-    Both clocks start with the search, when the features are cached and Ray is up.
+    `sweep` counts only trials' scores, which both sides get by beam search. `model` waits for
+    captune's finished model. Clocks start with the search, when features are cached and Ray is up.
     """
-    ratios = []
+    ratios = {"sweep": [], "model": []}
     with tempfile.TemporaryDirectory() as scratch:
         folder = _slice(dataset, Path(scratch, "data"))
         os.environ["MLFLOW_TRACKING_URI"] = f"sqlite:///{scratch}/mlflow.db"
         os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
         os.environ["PYTHONPATH"] = str(Path(__file__).parents[1])  # so that workers find this file
         for seed in range(SEEDS):
-            sweep = Sweep(data=folder, out=Path(scratch, f"{seed}"), seed=seed, minutes=minutes / 2)
-            with contextlib.chdir(scratch), contextlib.redirect_stdout(sys.stderr):
-                theirs = _baseline(sweep, minutes, scratch)
-                run_sweep(sweep)
-            events = Journal(sweep.out / "journal.jsonl").events
-            ours = [(e["spent"], e["metrics"][METRIC]) for e in events if "metrics" in e]
+            sweep = Sweep(data=folder, seed=seed)
+            theirs = _baseline(sweep, minutes, scratch)
             goal = max(score for _, score in theirs)
-            slow, quick = (
-                min((t for t, s in c if s >= goal), default=math.inf) for c in (theirs, ours)
-            )
-            say(f"sweep    seed {seed}: CIDEr {goal:.3f} after {quick:.0f} s against {slow:.0f} s")
-            ratios.append(slow / quick)
-    return round(statistics.median(ratios), 2)
+            slow = _time_to(goal, theirs)
+            say(f"sweep    seed {seed}: the baseline reaches CIDEr {goal:.3f} after {slow:.0f} s")
+            for key, quick in _race(sweep, goal, minutes, scratch, say).items():
+                say(f"{key:9}{slow / quick:5.1f}×  {quick:.0f} against {slow:.0f} s")
+                ratios[key].append(slow / quick)
+    return {key: round(statistics.median(values), 2) for key, values in ratios.items()}
+
+
+def _time_to(goal, scores):
+    return min((seconds for seconds, score in scores if score >= goal), default=math.inf)
+
+
+def _race(sweep, goal, minutes, scratch, say):
+    """A sweep plans by its budget, so ever longer ones start afresh until one reaches the goal."""
+    trials, models = [], []
+    for budget in (share * minutes for share in BUDGETS):
+        out = Path(scratch, f"{sweep.seed}-{budget}")
+        scores, (seconds, final) = _captune(replace(sweep, out=out, minutes=budget))
+        best = max(score for _, score in scores)
+        say(f"{'':16}--minutes {budget:g}: trials {best:.3f}; model {final:.3f} at {seconds:.0f} s")
+        trials += scores
+        models.append((seconds, final))
+        times = {"sweep": _time_to(goal, trials), "model": _time_to(goal, models)}
+        if max(times.values()) < math.inf:
+            break
+    return times
+
+
+class _Chosen(Exception):
+    """Ends a sweep before it captions the test images, which the baseline never does."""
+
+
+def _captune(sweep):
+    """The seconds and validation score of every report, and those of the final model."""
+
+    def stop(choice, dataset, *_):
+        raise _Chosen(time.time(), choice.val_captions, dataset.split("val").captions)
+
+    try:
+        with patch.object(results, "evaluate", stop), contextlib.redirect_stdout(sys.stderr):
+            run_sweep(sweep)
+    except _Chosen as chosen:
+        end, captions, references = chosen.args
+    reports = [e for e in Journal(sweep.out / "journal.jsonl").events if "metrics" in e]
+    start = reports[0]["time"] - reports[0]["spent"]
+    final = _cider(map(str.split, captions), [map(tokenize, group) for group in references])
+    return [(e["spent"], e["metrics"][METRIC]) for e in reports], (end - start, final)
+
+
+def _cider(captions, references):
+    return Cider().compute_score(
+        {row: list(map(" ".join, group)) for row, group in enumerate(references)},
+        {row: [" ".join(words)] for row, words in enumerate(captions)},
+    )[0]
 
 
 def _slice(dataset, folder):
@@ -88,7 +137,7 @@ def _baseline(sweep, minutes, scratch):
     job, _ = prepare_job(dataset, encoder, caches, decoder="bilstm", seed=sweep.seed, store=store)
     space, first = plan_search(sweep, len(job.train.text), encoder.tunable)
     start = time.time()
-    results = tune.Tuner(
+    tuner = tune.Tuner(
         tune.with_resources(
             tune.with_parameters(_plain_trial, job=job),
             {"cpu": 1, "gpu": int(best_device().type == "cuda")},
@@ -108,9 +157,11 @@ def _baseline(sweep, minutes, scratch):
             callbacks=[MLflowLoggerCallback(experiment_name="plain")],
             verbose=0,
         ),
-    ).fit()
+    )
+    with contextlib.chdir(scratch), contextlib.redirect_stdout(sys.stderr):
+        trials = tuner.fit()
     ray.shutdown()
-    frames = [result.metrics_dataframe for result in results if METRIC in (result.metrics or {})]
+    frames = [trial.metrics_dataframe for trial in trials if METRIC in (trial.metrics or {})]
     return [(row["timestamp"] - start, row[METRIC]) for f in frames for _, row in f.iterrows()]
 
 
@@ -123,7 +174,6 @@ def _plain_trial(config, job):
     examples = Examples(job.train.activations[0], job.train.text, device)
     network = new_network(settings, "bilstm", len(job.vocabulary), examples, job.tops[0], job.seed)
     trainer = PlainTrainer(network, train, job.train.text, settings)
-    references = {row: list(map(" ".join, group)) for row, group in enumerate(job.val_references)}
     longest = job.train.text.longest_draft
     for _ in range(settings.epochs):
         trainer.train(trainer.loader)
@@ -131,5 +181,4 @@ def _plain_trial(config, job):
         captions = [
             job.vocabulary.decode(average.caption(x.to(device), longest, BEAMS)) for x in val
         ]
-        texts = {row: [" ".join(words)] for row, words in enumerate(captions)}
-        tune.report({METRIC: Cider().compute_score(references, texts)[0]})
+        tune.report({METRIC: _cider(captions, job.val_references)})
