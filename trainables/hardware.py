@@ -11,12 +11,14 @@ def best_device() -> torch.device:
 
 @functools.cache
 def fast_dtype(device: torch.device) -> torch.dtype:
-    """bfloat16 where it is native. Emulated, it is several times slower than float32."""
+    """bfloat16 where it is quicker than float32. Emulated, it is several times slower."""
     if device.type == "cuda":
-        native = torch.cuda.is_bf16_supported(including_emulation=False)
+        quicker = torch.cuda.is_bf16_supported(including_emulation=False)
     else:
-        native = torch.cpu._is_avx512_bf16_supported()
-    return torch.bfloat16 if native else torch.float32
+        cpu = torch.cpu.get_capabilities()
+        # Intel's AVX-512 multiplies bfloat16 at half the rate of float32; its AMX is quick.
+        quicker = cpu.get("amx_bf16" if "Intel" in cpu["cpu_name"] else "avx512_bf16", False)
+    return torch.bfloat16 if quicker else torch.float32
 
 
 def mixed_precision(device: torch.device) -> torch.autocast:

@@ -15,7 +15,7 @@ def float32(monkeypatch):
     """For comparing values closely, as on a CPU without bfloat16."""
     from trainables.hardware import fast_dtype
 
-    monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda: False)
+    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: {"cpu_name": "plain"})
     fast_dtype.cache_clear()
     yield
     fast_dtype.cache_clear()
