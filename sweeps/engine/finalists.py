@@ -1,10 +1,9 @@
-"""After the search: polishes the best trials, and picks the networks that caption best together.
+"""Picks the networks that caption best together, from the best trials of a search.
 
 Every choice here is made on validation images.
 """
 
 import math
-import time
 from collections.abc import Callable
 from functools import cache, partial
 from itertools import chain
@@ -28,10 +27,7 @@ from trainables.training.job import Job, Remembered
 from trainables.training.settings import METRIC, Settings
 from trainables.training.trial import Trial, Workbench
 
-FINALISTS = 3
-POLISHED = 2
-POLISHING_EPOCHS = 4  # without a time budget
-PATIENCE = 4  # rounds of polishing with no gain
+FINALISTS = 4
 CONTENDING = 0.85  # of the best trial's score
 LEAST_GAIN = 0.002  # in CIDEr, for which one more network is worth its time
 
@@ -47,13 +43,13 @@ class Choice(NamedTuple):
     val_captions: list[str]  # of the validation images that it was chosen on
 
 
-class _Finalist(NamedTuple):
+class Finalist(NamedTuple):
     number: int
     settings: Settings
     epoch: float  # of its best report
 
     @classmethod
-    def of(cls, record: TrialRecord) -> _Finalist:
+    def of(cls, record: TrialRecord) -> Finalist:
         return cls(record.number, Settings(**record.config), record.best_report["epoch"])
 
     def trial(self, job: Job, home_node: str) -> Trial:
@@ -61,14 +57,14 @@ class _Finalist(NamedTuple):
         return Trial(bench, self.number, self.settings)
 
 
-def _polish(
-    job: Job, home_node: str, finalist: _Finalist, remembered: Remembered, deadline: float
-) -> dict[str, float]:
-    return finalist.trial(job, home_node).polish(finalist.epoch, remembered, deadline)
+def finalists(ranking: list[TrialRecord]) -> list[TrialRecord]:
+    """The best trial first. Polishing and drafting are slow, so those far behind it get neither."""
+    least = CONTENDING * ranking[0].best_report[METRIC]
+    return [record for record in ranking[:FINALISTS] if record.best_report[METRIC] >= least]
 
 
 def _draft(
-    job: Job, home_node: str, finalist: _Finalist, polished: bool, decoding: Decoding
+    job: Job, home_node: str, finalist: Finalist, polished: bool, decoding: Decoding
 ) -> tuple[CaptionNetwork, list[Ballot]] | None:
     trial, depth = finalist.trial(job, home_node), finalist.settings.tuned_blocks
     network = (trial.polished_network if polished else trial.best_network)(finalist.epoch)
@@ -81,34 +77,6 @@ def _draft(
     return network.cpu(), ballots
 
 
-def polish(
-    job: Job, remembered: Remembered, journal: Journal, placement: Placement, seconds: float | None
-) -> None:
-    """Self-critical training, a round at a time, until the sweep has spent `seconds` in all."""
-    deadline = math.inf if seconds is None else time.time() + seconds - journal.spent
-    count = POLISHED if seconds is None else min(POLISHED, placement.slots)
-    task, shared = placement.remote(_polish), (ray.put(job), placement.home_node)
-    shared_memory = ray.put(remembered)
-    running: dict[Any, TrialRecord] = {}
-
-    def go_on(record: TrialRecord) -> None:
-        finalist = _Finalist.of(record)
-        scores = [r[METRIC] for r in record.polishing if r["from_epoch"] == finalist.epoch]
-        stalled = len(scores) > PATIENCE and max(scores[-PATIENCE:]) <= max(scores[:-PATIENCE])
-        enough = seconds is None and len(scores) >= min(POLISHING_EPOCHS, record.epochs_run / 2)
-        if not (stalled or enough or time.time() > deadline):
-            running[task.remote(*shared, finalist, shared_memory, deadline)] = record
-
-    for record in journal.ranking()[:count]:
-        go_on(record)
-    while running:
-        [done], _ = ray.wait(list(running))
-        record = running.pop(done)
-        metrics = ray.get(done) | {"from_epoch": record.best_report["epoch"]}
-        journal.append("polished", number=record.number, metrics=metrics)
-        go_on(record)
-
-
 def choose_ensemble(
     job: Job, remembered: Remembered, journal: Journal, placement: Placement, encoder: Encoder
 ) -> Choice:
@@ -117,32 +85,32 @@ def choose_ensemble(
     members = _contenders(journal.ranking())
     task, shared = placement.remote(_draft), (ray.put(job), placement.home_node)
     tasks = [
-        task.remote(*shared, _Finalist.of(journal.trials[number]), polished, decoding)
+        task.remote(*shared, Finalist.of(journal.trials[number]), polished, decoding)
         for number, polished in members
     ]
     memory = Memory(_pooled(remembered.part.activations[0]), remembered.references)
     pooled, cider = _pooled(job.val.activations[0]), Cider(job.val_references)
-    offered = _glossary(encoder, remembered)
+    glossary = _glossary(encoder, remembered)
     drafted = {m: result for m, result in zip(members, ray.get(tasks), strict=True) if result}
 
     @cache
-    def captions(team: tuple[Member, ...], glossed: bool) -> list[Words]:
+    def captions(team: tuple[Member, ...], glossary: Glossary | None) -> list[Words]:
         elected = []
         for rows in in_batches(np.arange(len(pooled)), IMAGES_PER_ELECTION):
             ballots = [[drafted[member][1][row] for row in rows] for member in team]
-            elected += elect(ballots, pooled[rows], memory, decoding, offered if glossed else None)
+            elected += elect(ballots, pooled[rows], memory, decoding, glossary)
         return elected
 
-    def score(team: list[Member], glossed: bool) -> float:
-        return float(cider.score(captions(tuple(team), glossed)).mean())
+    def score(team: list[Member], glossary: Glossary | None) -> float:
+        return float(cider.score(captions(tuple(team), glossary)).mean())
 
     # CLIP reads English, so on other captions its glossary may do harm.
-    first = list(drafted)[:1]
-    glossed = bool(offered) and score(first, True) >= score(first, False) + LEAST_GAIN
-    team = _grow_team(list(drafted), lambda team: score(team, glossed))
+    if glossary and score(members[:1], glossary) < score(members[:1], None) + LEAST_GAIN:
+        glossary = None
+    team = _grow_team(list(drafted), partial(score, glossary=glossary))
     networks = [drafted[member][0] for member in team]
-    ensemble = Ensemble(networks, job.vocabulary, memory, decoding, offered if glossed else None)
-    return Choice(ensemble, team, [" ".join(words) for words in captions(tuple(team), glossed)])
+    ensemble = Ensemble(networks, job.vocabulary, memory, decoding, glossary)
+    return Choice(ensemble, team, [" ".join(words) for words in captions(tuple(team), glossary)])
 
 
 def _glossary(encoder: Encoder, remembered: Remembered) -> Glossary | None:
@@ -154,13 +122,13 @@ def _glossary(encoder: Encoder, remembered: Remembered) -> Glossary | None:
 
 
 def _contenders(ranking: list[TrialRecord]) -> list[Member]:
-    """The best trial first. Drafting is slow, so networks far behind it aren't tried."""
-    scores = {Member(r.number, False): r.best_report[METRIC] for r in ranking[:FINALISTS]}
-    for record in ranking:
-        if record.polishing:
-            scores[Member(record.number, True)] = max(r[METRIC] for r in record.polishing)
+    """The finalists, then each polished network that comes as close to the best of them."""
     least = CONTENDING * ranking[0].best_report[METRIC]
-    return [member for member, score in scores.items() if score >= least]
+    polished = [r for r in ranking if any(report[METRIC] >= least for report in r.polishing)]
+    return [
+        *(Member(record.number, False) for record in finalists(ranking)),
+        *(Member(record.number, True) for record in polished),
+    ]
 
 
 def _grow_team(candidates: list[Member], score: Callable[[list[Member]], float]) -> list[Member]:

@@ -10,7 +10,7 @@ from typing import Any
 
 import ray
 
-from sweeps.engine import finalists, results, sweep_folder, tracking, tuning
+from sweeps.engine import finalists, polishing, results, sweep_folder, tracking, tuning
 from sweeps.engine.cluster.backup import in_storage
 from sweeps.engine.cluster.storage import check_shared, open_store
 from sweeps.engine.journal import Journal
@@ -91,7 +91,7 @@ def _train(
         search_seconds = before + SEARCH_SHARE * (seconds - before)
     with journal.training(), terminal.leaderboard(journal, sweep.budget):
         tuning.search(sweep, space, first, job, journal, placement, search_seconds)
-        finalists.polish(job, remembered, journal, placement, seconds)
+        polishing.polish(job, remembered, journal, placement, seconds)
 
     with terminal.stage("Choosing the final model on validation images"):
         choice = finalists.choose_ensemble(job, remembered, journal, placement, encoder)

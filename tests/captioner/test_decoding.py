@@ -117,3 +117,16 @@ def test_a_draft_that_trails_off_wins_only_if_every_draft_does():
     assert winner([whole]) == whole
     assert winner([]) == unfinished
     assert winner([whole], finished_only=False, neighbours_share=0) == unfinished
+
+
+def test_a_self_critical_network_settles_a_close_vote_but_not_a_clear_one():
+    cat, dog = ("one", "cat", "sleeps", "here"), ("my", "dog", "runs", "home")
+
+    def winner(votes, **settings):
+        ballots = [[Ballot([], votes)], [Ballot([dog] * 24, [])]]
+        decoding = Decoding(9, neighbours_share=0, **settings)
+        return elect(ballots, torch.randn(1, 24), memory(), decoding)[0]
+
+    assert winner([cat] * 51 + [dog] * 49, casting_vote=0) == cat
+    assert winner([cat] * 51 + [dog] * 49) == dog
+    assert winner([cat] * 60 + [dog] * 40) == cat

@@ -2,6 +2,7 @@
 
 That is minimum-risk decoding with CIDEr as the gain. Two kinds of sentence stand in for the
 references, and vote: the networks' own samples, and the captions of similar training images.
+Self-critical networks have a casting vote.
 """
 
 import re
@@ -41,6 +42,7 @@ class Decoding:
     temperature: float = 0.8
     neighbours: int = 40
     neighbours_share: float = 0.6  # of the vote
+    casting_vote: float = 0.04  # small, since self-critical drafts all say much the same
     glossary_weight: float = 2.0  # CIDEr for each unit of its cosine, if there is a glossary
     finished_only: bool = True  # whether drafts that trail off ("is holding a") are passed over
 
@@ -49,7 +51,7 @@ class Ballot(NamedTuple):
     """One network's drafts for one image. Any may win, those that vote too."""
 
     proposals: list[Words]
-    votes: list[Words]
+    votes: list[Words]  # a self-critical network has none: its proposals share the casting vote
 
 
 def drafts(
@@ -149,6 +151,8 @@ def elect(
         candidates.append(_presentable(proposals, loose_ends))
         blocs: list[tuple[Sequence[Sentence], float]] = [(samples, 1 - decoding.neighbours_share)]
         blocs += [(memory.captions[i], decoding.neighbours_share * nearest[i]) for i in nearest]
+        polished = [draft for ballot in cast if not ballot.votes for draft in ballot.proposals]
+        blocs.append((polished, decoding.casting_vote))
         voters.append([voter for bloc, _ in blocs for voter in bloc])
         weights += [share / len(bloc) for bloc, share in blocs for _ in bloc]
     counts = [len(group) for group in candidates]

@@ -14,7 +14,7 @@ from torch.nn import functional as F
 from trainables.vocabulary import SPECIAL_TOKENS, Sentence, Vocabulary
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Glossary:
     """A sum of word vectors stands in for CLIP's text encoder, which a model then needn't run."""
 
