@@ -22,10 +22,10 @@ import torch
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))  # so that it runs uninstalled
 
 from benchmarks.plain import PlainNetwork, PlainTrainer
-from trainables.decoding.search import beam_captions
-from trainables.hardware import best_device, fast_dtype, mixed_precision
+from trainables.decoding.beams import BEAMS, beam_captions
+from trainables.hardware import best_device, fast_dtype
 from trainables.metrics.cider import Cider
-from trainables.training.examples import Examples, Text, in_batches
+from trainables.training.examples import Examples, Text
 from trainables.training.settings import Settings
 from trainables.training.trainer import Trainer, new_network, validation_loss
 from trainables.vocabulary import Vocabulary
@@ -132,17 +132,13 @@ def train_and_decode(material):
 
     def decode_theirs():
         theirs[:] = [
-            vocabulary.decode(plain_network.caption(image.to(DEVICE), longest, 3))
+            vocabulary.decode(plain_network.caption(image.to(DEVICE), longest, BEAMS))
             for image in in_float32[-VAL_IMAGES:]
         ]
         return len(theirs)
 
     def decode_ours():
-        ours.clear()
-        with torch.no_grad(), mixed_precision(DEVICE):
-            for images in in_batches(np.arange(len(val)), 256):
-                sight = trainer.average.look(val.activations(images))
-                ours.extend(beam_captions(trainer.average, sight, vocabulary, longest, 3))
+        ours[:] = beam_captions(trainer.average, val.activations, len(val), vocabulary, longest)
         return len(ours)
 
     ratios["decode"] = side_by_side("decode", "images", decode_theirs, decode_ours)

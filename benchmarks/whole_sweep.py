@@ -28,6 +28,7 @@ from sweeps.engine.local_ray import start_local_ray
 from sweeps.engine.run import run_sweep
 from sweeps.engine.space import plan_search, possible_values
 from trainables.data.dataset import load_dataset
+from trainables.decoding.beams import BEAMS
 from trainables.encoders.catalogue import load_encoder
 from trainables.encoders.distributed import encode_dataset
 from trainables.hardware import best_device
@@ -37,7 +38,6 @@ from trainables.training.examples import Examples
 from trainables.training.job import prepare_job
 from trainables.training.settings import METRIC, Settings
 from trainables.training.trainer import new_network
-from trainables.training.validation import BEAMS
 
 IMAGES = 1_500
 SEEDS = 3

@@ -3,10 +3,11 @@ import pytest
 import torch
 
 from benchmarks.plain import PlainNetwork
+from trainables.decoding.beams import beam_captions
 from trainables.decoding.consensus import Ballot, Decoding, Memory, drafts, elect
 from trainables.decoding.ensemble import Ensemble
 from trainables.decoding.prefixes import Prefixes, Tiles
-from trainables.decoding.search import Writer, beam_captions
+from trainables.decoding.search import Writer
 from trainables.vocabulary import END, SPECIAL_TOKENS, START, UNKNOWN, Vocabulary
 
 VOCABULARY = Vocabulary((*SPECIAL_TOKENS, *(f"w{n}" for n in range(200))))
@@ -18,11 +19,11 @@ def memory(images=300):
 
 
 @pytest.mark.parametrize(("seed", "width"), [(1, 3), (2, 3), (3, 5)])
-def test_batched_beams_equal_one_image_at_a_time(untrained, seed, width):
-    network, features = untrained(len(VOCABULARY), seed), torch.randn(24, 17, 24)
+def test_batched_beams_equal_one_image_at_a_time(untrained, float32, seed, width):
+    network, features = untrained(len(VOCABULARY), seed), torch.randn(40, 17, 24)
     network.token_bias.data[END] = 4  # so that captions end at many lengths
     plain = PlainNetwork(network).eval()
-    ours = beam_captions(network, network.look(features), VOCABULARY, 12, width)
+    ours = beam_captions(network, features.__getitem__, len(features), VOCABULARY, 12, width)
     assert ours == [VOCABULARY.decode(plain.caption(image, 12, width)) for image in features]
     assert len(set(map(len, ours))) > 1
 

@@ -115,18 +115,6 @@ class Writer:
         return Drafts(tokens, totals)
 
 
-def beam_captions(
-    network: CaptionNetwork, sight: Sight, vocabulary: Vocabulary, longest: int, width: int
-) -> list[tuple[str, ...]]:
-    """For each image, the beam of either direction with the best mean log-chance."""
-    drafts = [Writer(network, sight, d, longest).beams(width) for d in range(len(network.cores))]
-    best = torch.cat([d.mean_log_chances() for d in drafts], dim=1).argmax(1)
-    tokens = torch.cat(
-        [d.tokens.flip(-1) if back else d.tokens for back, d in enumerate(drafts)], 1
-    )
-    return [vocabulary.decode(row) for row in tokens[range(len(best)), best].tolist()]
-
-
 def _blocks(values: Tensor) -> Tensor:
     """[..., outputs] to [..., outputs / block, block]: column j holds tokens j, j + block, ..."""
     return values.unflatten(-1, (-1, TOKEN_BLOCK))

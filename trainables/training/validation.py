@@ -2,20 +2,14 @@
 
 from collections.abc import Sequence
 
-import numpy as np
-import torch
 from pycocoevalcap.bleu.bleu_scorer import BleuScorer
 
-from trainables.decoding.search import beam_captions
-from trainables.hardware import mixed_precision
+from trainables.decoding.beams import beam_captions
 from trainables.metrics.cider import Cider
 from trainables.models.network import CaptionNetwork
-from trainables.training.examples import Examples, in_batches
+from trainables.training.examples import Examples
 from trainables.training.trainer import validation_loss
 from trainables.vocabulary import Sentence, Vocabulary
-
-BEAMS = 3
-IMAGES_AT_ONCE = 256
 
 
 class Validator:
@@ -28,13 +22,10 @@ class Validator:
         for sentences in references:
             self._bleu += (None, [" ".join(sentence) for sentence in sentences])
 
-    @torch.no_grad()
     def __call__(self, network: CaptionNetwork, examples: Examples) -> dict[str, float]:
-        captions = []
-        with mixed_precision(examples.device):
-            for images in in_batches(np.arange(len(examples)), IMAGES_AT_ONCE):
-                sight = network.look(examples.activations(images))
-                captions += beam_captions(network, sight, self._vocabulary, self._longest, BEAMS)
+        captions = beam_captions(
+            network, examples.activations, len(examples), self._vocabulary, self._longest
+        )
         bleu, _ = self._bleu.retest([" ".join(caption) for caption in captions]).compute_score(
             "closest"
         )

@@ -10,16 +10,15 @@ import numpy as np
 import torch
 
 from sweeps.engine.compare.statistics import Sample, sample_scores
-from trainables.decoding.search import beam_captions
+from trainables.decoding.beams import beam_captions
 from trainables.encoders.cache import CachedFeatures
-from trainables.hardware import best_device, mixed_precision
+from trainables.hardware import best_device
 from trainables.metrics.scores import score_captions
 from trainables.training.checkpoints import Checkpoint, CheckpointStore
-from trainables.training.examples import as_input, in_batches
+from trainables.training.examples import as_input
 from trainables.training.job import Job
 from trainables.training.settings import METRIC, Settings
 from trainables.training.trial import Workbench
-from trainables.training.validation import BEAMS, IMAGES_AT_ONCE
 
 
 class TestSplit(NamedTuple):
@@ -69,12 +68,12 @@ def score_on_test(run: Run, name: str, epoch: int, test: TestSplit) -> Sample:
     else:
         while trainer.epoch < epoch:
             trainer.train(trainer.batches())
-    captions = []
-    for rows in in_batches(np.arange(len(test.features)), IMAGES_AT_ONCE):
-        with torch.no_grad(), mixed_precision(device):
-            sight = network.look(as_input(torch.from_numpy(test.features[rows]).to(device)))
-            longest = job.train.text.longest_draft
-            captions += beam_captions(network, sight, job.vocabulary, longest, BEAMS)
+
+    def activations(rows: np.ndarray) -> torch.Tensor:
+        return as_input(torch.from_numpy(test.features[rows]).to(device))
+
+    longest = job.train.text.longest_draft
+    captions = beam_captions(network, activations, len(test.features), job.vocabulary, longest)
     texts = dict(enumerate(map(" ".join, captions)))
     return sample_scores(score_captions(texts, dict(enumerate(test.references)), meteor=False))
 
