@@ -1,5 +1,6 @@
 """Journals of sweeps that train nothing, and what a store holds of them."""
 
+import math
 import random
 import sys
 import time
@@ -9,6 +10,7 @@ from mlflow import MlflowClient
 
 from sweeps.engine import tracking
 from sweeps.engine.journal import Journal
+from sweeps.engine.tracking import recorder
 
 EPOCHS = 3
 SETTINGS = {"dataset": {"digest": "0" * 64}, "seed": 0, "space": {"lr": {"uniform": [0, 1]}}}
@@ -74,6 +76,7 @@ def assert_mirrored(uri, journal):
 
 
 if __name__ == "__main__":
+    recorder.QUIET_WAIT = math.inf  # as in conftest.py
     out, uri, trials, pause = sys.argv[1:]
     journal = start(Path(out))
     print("ready", flush=True)

@@ -27,8 +27,9 @@ def beam_captions(
     width: int = BEAMS,
 ) -> list[tuple[str, ...]]:
     """For each of `count` images, the beam of either direction with the best mean log-chance."""
-    device, captions = network.embedding.device, []
+    device = network.embedding.device
     glance = CPU_GLANCE if device.type == "cpu" else IMAGES_AT_ONCE
+    captions: list[tuple[str, ...]] = []
     with mixed_precision(device):
         for images in in_batches(np.arange(count), IMAGES_AT_ONCE):
             glances = [network.look(activations(few)) for few in in_batches(images, glance)]
