@@ -56,7 +56,9 @@ class Allocator:
         rungs = self._rungs()
         prices = self._prices(rungs)
         worthy = [
-            record for record in ranked if gains[record] >= prices[_stage(record.step, rungs)]
+            record
+            for record in ranked
+            if gains[record] >= prices[_stage(record.step, rungs)] and not self._is_last(record)
         ]
         if worthy:
             return max(worthy, key=lambda record: _stage(record.step, rungs))
@@ -70,6 +72,11 @@ class Allocator:
         gains = self._gains(paused)
         best = min(paused, key=lambda record: record.loss)
         return sorted(paused, key=lambda r: (r is not best, -gains[r]))[MAX_PAUSED:]
+
+    def _is_last(self, record: Record) -> bool:
+        """Behind every other trial. With only a few to go by, the model would still have hope."""
+        rivals = [r for r in self._history.records.values() if r.steps and r is not record]
+        return bool(rivals) and all(rival.loss_at(record.step) < record.loss for rival in rivals)
 
     def _finalist(self) -> Record | None:
         """Once no trial may start, the best few are trained to their ends."""

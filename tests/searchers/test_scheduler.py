@@ -92,3 +92,14 @@ def test_another_searcher_is_refused():
     controller = SimpleNamespace(search_alg=BasicVariantGenerator())
     with pytest.raises(ValueError, match="needs a swarm searcher"):
         SwarmScheduler().on_trial_add(controller, None)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_trial_behind_all_others_gives_way_to_a_new_one(seed):
+    def only_the_default_is_good(config):
+        return 0.3 * (config["x"] != 0.5) + 1 / np.arange(1, 31) + config["y"] / 100
+
+    first = {"x": 0.5, "y": 0.5, "epochs": 12}
+    searcher = NMFOSearch(seed=seed, length_key="epochs", points_to_evaluate=[first])
+    trials = run(searcher, only_the_default_is_good, workers=2, steps=16).trials
+    assert max(trials, key=lambda trial: trial.curve[0]).steps_run <= 3  # in the last moments
