@@ -39,7 +39,7 @@ class Allocator:
 
     def is_behind(self, record: Record) -> bool:
         """ASHA's test, for swarms that can't wait: outside the best third at this step."""
-        rivals = [other for other in self._history.records.values() if other.step >= record.step]
+        rivals = self._as_far_as(record)
         ahead = sum(other.loss_at(record.step) < record.loss for other in rivals)
         return ahead >= len(rivals) / RUNG_FACTOR
 
@@ -74,9 +74,12 @@ class Allocator:
         return sorted(paused, key=lambda r: (r is not best, -gains[r]))[MAX_PAUSED:]
 
     def _is_last(self, record: Record) -> bool:
-        """Behind every other trial. With only a few to go by, the model would still have hope."""
-        rivals = [r for r in self._history.records.values() if r.steps and r is not record]
+        """Behind all that came as far. With only a few to go by, the model would still hope."""
+        rivals = [other for other in self._as_far_as(record) if other is not record]
         return bool(rivals) and all(rival.loss_at(record.step) < record.loss for rival in rivals)
+
+    def _as_far_as(self, record: Record) -> list[Record]:
+        return [other for other in self._history.records.values() if other.step >= record.step]
 
     def _finalist(self) -> Record | None:
         """Once no trial may start, the best few are trained to their ends."""
