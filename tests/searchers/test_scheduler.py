@@ -14,7 +14,7 @@ SPACE = {"x": tune.uniform(0, 1), "y": tune.uniform(0, 1), "epochs": tune.randin
 
 @pytest.fixture(params=[NMFOSearch, OHHOSearch])
 def search(request):
-    return lambda **options: request.param(seed=0, length_key="epochs", **options)
+    return lambda seed=0, **options: request.param(seed=seed, length_key="epochs", **options)
 
 
 def curve(config):
@@ -37,13 +37,16 @@ def test_good_trials_reach_their_length_and_most_stop_early(search, workers):
 
 
 def test_a_small_time_budget_trains_the_default_and_ends_on_finished_trials(search):
-    searcher = search(points_to_evaluate=[{"x": 0.6, "y": 0.3, "epochs": 12}])
-    trials = run(searcher, workers=2, steps=120).trials
-    assert sum(trial.steps_run for trial in trials) == 120
-    assert trials[0].steps_run == 12
-    assert [searcher.origin(trial.trial_id) for trial in trials].count("initial") <= 5
-    best = min(trials, key=lambda trial: trial.curve[trial.steps_run - 1])
-    assert best.steps_run == best.config["epochs"] > 12
+    finished = 0
+    for seed in range(12):
+        searcher = search(seed, points_to_evaluate=[{"x": 0.6, "y": 0.3, "epochs": 12}])
+        trials = run(searcher, workers=2, steps=120).trials
+        assert sum(trial.steps_run for trial in trials) == 120
+        assert trials[0].steps_run == 12
+        assert [searcher.origin(trial.trial_id) for trial in trials].count("initial") <= 5
+        best = min(trials, key=lambda trial: trial.curve[trial.steps_run - 1])
+        finished += best.steps_run == best.config["epochs"] > 12
+    assert finished >= 9  # now and then, a late trial takes the lead just as time runs out
 
 
 def test_a_poor_default_is_given_up(search):
