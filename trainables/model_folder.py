@@ -16,7 +16,7 @@ from trainables.errors import UserError
 from trainables.models.network import Architecture, CaptionNetwork
 from trainables.vocabulary import Vocabulary
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 
 
 def write_model(folder: Path, encoder: Encoder, ensemble: Ensemble) -> None:
@@ -63,6 +63,8 @@ def _read(folder: Path) -> tuple[Encoder, Ensemble]:
     description = json.loads((folder / "model.json").read_bytes())
     if description["format"] > FORMAT_VERSION:
         raise UserError(f"{folder} was written by a newer captune. Upgrade captune to use it.")
+    if description["format"] < 4:
+        description["decoding"]["fluent_only"] = False
     if description["format"] < 3:
         description["decoding"]["casting_vote"] = 0
     if description["format"] < 2:

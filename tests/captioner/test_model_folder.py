@@ -20,12 +20,13 @@ STORED = {
         "w22 w31 w36 w31 w22 w31",
     ],
 }
+STORED["model-v3"] = STORED["model-v2"]  # the same networks, with a casting vote
 
 
 @pytest.mark.parametrize("name", STORED)
 def test_a_model_of_an_earlier_format_writes_the_captions_that_it_always_did(float32, name):
     _, ensemble = read_model(Path(__file__).with_name(name))
     assert ensemble.decoding.finished_only == (name != "model-v1")
-    assert ensemble.decoding.casting_vote == 0
+    assert ensemble.decoding.casting_vote == (0.04 if name == "model-v3" else 0)
     features = torch.from_numpy(np.random.RandomState(1).randn(4, 17, 8)).half()
     assert [" ".join(words) for words in ensemble.caption({0: features})] == STORED[name]

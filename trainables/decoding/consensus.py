@@ -5,12 +5,10 @@ references, and vote: the networks' own samples, and the captions of similar tra
 Self-critical networks have a casting vote.
 """
 
-import re
-from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import chain
+from itertools import chain, filterfalse
 from typing import NamedTuple
 
 import numpy as np
@@ -18,6 +16,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from trainables.decoding.fluency import Usage, stutters
 from trainables.decoding.glossary import Glossary
 from trainables.decoding.prefixes import Tiles
 from trainables.decoding.search import Writer
@@ -30,8 +29,6 @@ from trainables.vocabulary import Sentence, Vocabulary
 Words = tuple[str, ...]
 
 NEIGHBOUR_SHARPNESS = 10
-USES_PER_ENDING = 200  # a word that ends a caption more rarely than this leaves one unfinished
-_STUTTER = re.compile(r"(?<!\S)(\S+(?: \S+){0,2}) \1(?!\S)")
 
 
 @dataclass(frozen=True)
@@ -45,6 +42,7 @@ class Decoding:
     casting_vote: float = 0.04  # small, since self-critical drafts all say much the same
     glossary_weight: float = 2.0  # CIDEr for each unit of its cosine, if there is a glossary
     finished_only: bool = True  # whether drafts that trail off ("is holding a") are passed over
+    fluent_only: bool = True  # and those that stumble ("a red and red hat")
 
 
 class Ballot(NamedTuple):
@@ -105,11 +103,8 @@ class Memory:
         return Rarity(self.captions)
 
     @cached_property
-    def loose_ends(self) -> frozenset[str]:
-        """Common words that people all but never stop at, in whatever language they write."""
-        sentences = [sentence for group in self.captions for sentence in group if sentence]
-        uses, endings = Counter(chain.from_iterable(sentences)), Counter(s[-1] for s in sentences)
-        return frozenset(w for w in uses if uses[w] > USES_PER_ENDING * (endings[w] + 0.5))
+    def usage(self) -> Usage:
+        return Usage(list(chain.from_iterable(self.captions)))
 
     @cached_property
     def _centre(self) -> Tensor:
@@ -144,11 +139,10 @@ def elect(
     weights: list[float] = []
     # A small dataset has few look-alikes of any one image.
     neighbours = min(decoding.neighbours, 1 + len(memory.captions) // 100)
-    loose_ends = memory.loose_ends if decoding.finished_only else frozenset()
     for nearest, *cast in zip(memory.nearest(features, neighbours), *ballots, strict=True):
         samples = [sample for ballot in cast for sample in ballot.votes]
         proposals = chain(*(ballot.proposals for ballot in cast), samples)
-        candidates.append(_presentable(proposals, loose_ends))
+        candidates.append(_presentable(proposals, memory.usage, decoding))
         blocs: list[tuple[Sequence[Sentence], float]] = [(samples, 1 - decoding.neighbours_share)]
         blocs += [(memory.captions[i], decoding.neighbours_share * nearest[i]) for i in nearest]
         polished = [draft for ballot in cast if not ballot.votes for draft in ballot.proposals]
@@ -166,8 +160,14 @@ def elect(
     return [group[votes.argmax()] for group, votes in zip(candidates, by_image, strict=True)]
 
 
-def _presentable(drafts: Iterable[Words], loose_ends: frozenset[str]) -> list[Words]:
-    """The distinct drafts that neither stutter ("eating a eating a toy") nor trail off, if any."""
-    distinct = list(dict.fromkeys(filter(None, drafts)))
-    fluent = [w for w in distinct if w[-1] not in loose_ends and not _STUTTER.search(" ".join(w))]
-    return fluent or distinct or [()]
+def _presentable(drafts: Iterable[Words], usage: Usage, decoding: Decoding) -> list[Words]:
+    """The distinct drafts that read as sentences. A test that none passes is waived."""
+    kept = list(dict.fromkeys(filter(None, drafts)))
+    kept = [
+        draft
+        for draft in kept
+        if not (stutters(draft) or (decoding.finished_only and usage.trails_off(draft)))
+    ] or kept
+    if decoding.fluent_only:
+        kept = list(filterfalse(usage.stumbles, kept)) or kept
+    return kept or [()]
