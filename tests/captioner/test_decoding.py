@@ -114,6 +114,8 @@ def test_a_draft_that_trails_off_wins_only_if_every_draft_does():
         ballot, decoding = Ballot(proposals, [unfinished]), Decoding(9, **settings)
         return elect([[ballot]], torch.randn(1, 24), people, decoding)[0]
 
+    words = {word for [caption] in people.captions for word in caption}
+    assert {word for word in words if people.usage.trails_off([word])} == {"ein", "Hund"}
     assert winner([whole]) == whole
     assert winner([]) == unfinished
     assert winner([whole], finished_only=False, neighbours_share=0) == unfinished

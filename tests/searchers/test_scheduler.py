@@ -97,14 +97,18 @@ def test_another_searcher_is_refused():
         SwarmScheduler().on_trial_add(controller, None)
 
 
+def trials_from_the_centre(losses, seed, steps):
+    first = {"x": 0.5, "y": 0.5, "epochs": 12}
+    searcher = NMFOSearch(seed=seed, length_key="epochs", points_to_evaluate=[first])
+    return run(searcher, losses, workers=2, steps=steps).trials
+
+
 @pytest.mark.parametrize("seed", range(4))
 def test_a_trial_behind_all_that_came_as_far_gives_way_to_a_new_one(seed):
     def only_the_default_is_good(config):
         return 0.15 * (config["x"] != 0.5) + 0.3 / np.arange(1, 31) + config["y"] / 20
 
-    first = {"x": 0.5, "y": 0.5, "epochs": 12}
-    searcher = NMFOSearch(seed=seed, length_key="epochs", points_to_evaluate=[first])
-    default, *others = run(searcher, only_the_default_is_good, workers=2, steps=24).trials
+    default, *others = trials_from_the_centre(only_the_default_is_good, seed, steps=24)
     assert default.steps_run == 12
     assert max(trial.steps_run for trial in others) < 9  # the rung after 3
 
@@ -114,7 +118,5 @@ def test_a_trial_behind_all_others_gives_way_to_a_new_one(seed):
     def only_the_default_is_good(config):
         return 0.3 * (config["x"] != 0.5) + 1 / np.arange(1, 31) + config["y"] / 100
 
-    first = {"x": 0.5, "y": 0.5, "epochs": 12}
-    searcher = NMFOSearch(seed=seed, length_key="epochs", points_to_evaluate=[first])
-    trials = run(searcher, only_the_default_is_good, workers=2, steps=16).trials
+    trials = trials_from_the_centre(only_the_default_is_good, seed, steps=16)
     assert max(trials, key=lambda trial: trial.curve[0]).steps_run <= 3  # in the last moments

@@ -12,7 +12,7 @@ from trainables.vocabulary import Sentence
 
 USES_PER_ENDING = 200  # a word that ends a caption more rarely than this leaves one unfinished
 RARER_THAN_CHANCE = 10  # times, for two words that don't belong together
-USES_PER_ECHO = 10  # "side by" goes on "side" more often than this, and "red and" "red" doesn't
+USES_PER_ECHO = 10  # an echo passes if people make it more often than this: "side by side"
 _STUTTER = re.compile(r"(?<!\S)(\S+(?: \S+){0,2}) \1(?!\S)")
 
 
